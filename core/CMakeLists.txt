@@ -1,0 +1,58 @@
+add_library(megatrain_core STATIC
+  attention/tiled_attention.cpp
+  backend/backend.cpp
+  cpu/cpu_backend.cpp
+  cpu/guarded_backend.cpp
+  cpu/instruction_set.cpp
+  cpu/onednn_gemm.cpp
+  cpu/threads.cpp
+  model/branches.cpp
+  model/embedding.cpp
+  model/head.cpp
+  model/linear.cpp
+  model/micro_batch.cpp
+  model/parameters.cpp
+  model/presets.cpp
+  model/stage.cpp
+  optimizer/adamw.cpp
+  random.cpp)
+
+# What core's headers need, for the kernels and for everything that links core.
+add_library(megatrain_core_headers INTERFACE)
+target_include_directories(megatrain_core_headers INTERFACE "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(megatrain_core_headers INTERFACE MEGATRAIN_WITH_CUDA=0)
+target_link_libraries(megatrain_core_headers INTERFACE megatrain_warnings fmt::fmt megatrain::random123)
+
+target_link_libraries(megatrain_core
+  PUBLIC megatrain_core_headers
+  PRIVATE Kokkos::kokkos OpenMP::OpenMP_CXX megatrain::dnnl megatrain::xxhash)
+
+# Each of these is compiled once a device, with that device's launcher.
+set(kernel_sources
+  kernels/attention_tiles.cpp
+  kernels/elementwise.cpp
+  kernels/layer_norm.cpp
+  kernels/lookup.cpp
+  kernels/loss.cpp
+  kernels/parameters.cpp)
+
+foreach(device cpu guarded)
+  add_library(megatrain_${device}_kernels OBJECT ${kernel_sources})
+  target_compile_definitions(megatrain_${device}_kernels PRIVATE KERNEL_LAUNCHER="core/cpu/${device}_launcher.hpp")
+  target_link_libraries(megatrain_${device}_kernels PRIVATE megatrain_core_headers)
+  target_sources(megatrain_core PRIVATE $<TARGET_OBJECTS:megatrain_${device}_kernels>)
+endforeach()
+
+# Only the kernels use the chosen instructions, so that on an older CPU the rest can still say what is wrong.
+target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp)
+target_link_libraries(megatrain_cpu_kernels PRIVATE xsimd)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  target_compile_options(megatrain_cpu_kernels PRIVATE -march=${MEGATRAIN_ARCH} -mprefer-vector-width=512)
+else()
+  target_compile_options(megatrain_cpu_kernels PRIVATE -mcpu=${MEGATRAIN_ARCH})
+endif()
+target_compile_options(megatrain_cpu_kernels PRIVATE -fno-math-errno -ffp-contract=fast)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
+  target_compile_options(megatrain_cpu_kernels PRIVATE -Wno-maybe-uninitialized) # its own AVX-512 headers set this off
+endif()
+target_compile_options(megatrain_guarded_kernels PRIVATE -O1) # they need not be fast, and compile much sooner

@@ -1,0 +1,23 @@
+#pragma once
+
+#define KERNEL_NAMESPACE cpu_kernels
+
+#include "core/backend/backend.hpp"
+#include "core/cpu/host_rows.hpp"
+
+#if defined(__SSE2__) || defined(__aarch64__)
+#include "core/kernels/simd_pack.hpp"
+#else
+#include "core/kernels/array_pack.hpp"
+#endif
+
+namespace megatrain::cpu_kernels {
+
+constexpr Device device = Device::cpu;
+
+template <class Body>
+void for_each_row(const char* label, Stream& /*stream*/, int64_t rows, const Body& body) {
+  run_on_threads(label, rows, body);
+}
+
+}  // namespace megatrain::cpu_kernels

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/kernels/lanes.hpp"
+
+// A pack of floats in an array: a GPU thread's registers, or what a CPU uses where xsimd has no support for it.
+// simd_pack.hpp has the same operations.
+namespace megatrain::KERNEL_NAMESPACE {
+
+constexpr int pack_size = 8;  // 16 bytes of a 16-bit type
+
+struct Pack {
+  Pack() = default;
+  KERNEL_FUNCTION Pack(float value) {  // NOLINT(google-explicit-constructor)
+    for (float& lane : lanes) lane = value;
+  }
+  float lanes[pack_size];
+};
+
+/// The pack whose lane i is `value(i)`.
+template <class Function>
+KERNEL_FUNCTION Pack generate(const Function& value) {
+  Pack pack;
+  for (int i = 0; i < pack_size; ++i) pack.lanes[i] = value(i);
+  return pack;
+}
+
+#define LANEWISE(expression)                            \
+  {                                                     \
+    return generate([&](int i) { return expression; }); \
+  }
+// clang-format off
+KERNEL_FUNCTION Pack operator+(Pack a, Pack b) LANEWISE(a.lanes[i] + b.lanes[i])
+KERNEL_FUNCTION Pack operator-(Pack a, Pack b) LANEWISE(a.lanes[i] - b.lanes[i])
+KERNEL_FUNCTION Pack operator*(Pack a, Pack b) LANEWISE(a.lanes[i] * b.lanes[i])
+KERNEL_FUNCTION Pack operator/(Pack a, Pack b) LANEWISE(a.lanes[i] / b.lanes[i])
+KERNEL_FUNCTION Pack fma(Pack a, Pack b, Pack c) LANEWISE(fmaf(a.lanes[i], b.lanes[i], c.lanes[i]))
+KERNEL_FUNCTION Pack max(Pack a, Pack b) LANEWISE(fmaxf(a.lanes[i], b.lanes[i]))
+KERNEL_FUNCTION Pack abs(Pack x) LANEWISE(fabsf(x.lanes[i]))
+KERNEL_FUNCTION Pack sqrt(Pack x) LANEWISE(sqrtf(x.lanes[i]))
+KERNEL_FUNCTION Pack log(Pack x) LANEWISE(logf(x.lanes[i]))
+KERNEL_FUNCTION Pack exp2(Pack x) LANEWISE(exp2f(x.lanes[i]))
+KERNEL_FUNCTION Pack where_negative(Pack x, Pack then, Pack otherwise)
+    LANEWISE(x.lanes[i] < 0 ? then.lanes[i] : otherwise.lanes[i])
+/// `x` in the lanes whose bit is set, and `otherwise` in the rest.
+KERNEL_FUNCTION Pack where_set(uint32_t bits, Pack x, Pack otherwise)
+    LANEWISE((bits >> i & 1U) != 0 ? x.lanes[i] : otherwise.lanes[i])
+#undef LANEWISE
+
+KERNEL_FUNCTION float lane_sum(Pack x) {
+  // clang-format on
+  float sum = 0;
+  for (const float lane : x.lanes) sum += lane;
+  return sum;
+}
+
+KERNEL_FUNCTION float lane_max(Pack x) {
+  float most = x.lanes[0];
+  for (const float lane : x.lanes) most = fmaxf(most, lane);
+  return most;
+}
+
+/// A whole pack as it lies in memory. Its alignment is what makes a GPU move it 16 bytes at a time.
+template <class T>
+struct alignas(16) Stored {
+  T values[pack_size];
+};
+
+KERNEL_FUNCTION bool is_stored_pack(const void* address, Lanes at) {
+  return at.count == pack_size && reinterpret_cast<uintptr_t>(address) % 16 == 0;
+}
+
+template <class T>
+KERNEL_FUNCTION Pack load(const T* row, Lanes at) {
+  const T* from = row + at.first;
+  if (!is_stored_pack(from, at)) return generate([&](int i) { return i < at.count ? widen(from[i]) : 0.0F; });
+  const Stored<T> stored = *reinterpret_cast<const Stored<T>*>(from);
+  return generate([&](int i) { return widen(stored.values[i]); });
+}
+
+template <class T>
+KERNEL_FUNCTION void store(T* row, Lanes at, Pack x) {
+  T* to = row + at.first;
+  Stored<T> stored;
+  for (int i = 0; i < pack_size; ++i) narrow(x.lanes[i], stored.values[i]);
+  if (is_stored_pack(to, at)) {
+    *reinterpret_cast<Stored<T>*>(to) = stored;
+    return;
+  }
+  for (int i = 0; i < pack_size; ++i) {
+    if (i < at.count) to[i] = stored.values[i];
+  }
+}
+
+}  // namespace megatrain::KERNEL_NAMESPACE

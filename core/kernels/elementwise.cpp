@@ -1,0 +1,128 @@
+#include "core/kernels/column_sums.hpp"
+#include "core/kernels/dropout_mask.hpp"
+#include "core/kernels/layer_kernels.hpp"
+
+namespace megatrain {
+namespace KERNEL_NAMESPACE {
+
+template <class From, class To>
+void convert_rows(Stream& stream, const Convert& k) {
+  constexpr int64_t span = 8192;  // a parameter is one long row
+  const int64_t spans = ceil_div(k.from.cols, span);
+  for_each_row(
+      "convert", stream, k.from.rows * spans, KERNEL(Row row) {
+        const Range columns = Range{0, k.from.cols}.chunk(row.index % spans, span);
+        const From* from = k.from.row<From>(row.index / spans) + columns.first;
+        To* to = k.to.row<To>(row.index / spans) + columns.first;
+        row.each(columns.count, [&](Lanes at) { store(to, at, load(from, at)); });
+      });
+}
+
+template <class T>
+void convert(Stream& stream, const Convert& k) {
+  k.from.dtype == DType::fp32 ? convert_rows<float, T>(stream, k) : convert_rows<T, float>(stream, k);
+}
+
+template <class T>
+void add_residual(Stream& stream, const AddResidual& k) {
+  for_each_row(
+      "add_residual", stream, k.branch.rows, KERNEL(Row row) {
+        const T* branch = k.branch.row<T>(row.index);
+        const T* bias = row_if_any<T>(k.bias, 0);
+        const T* residual = row_if_any<T>(k.residual, row.index);
+        T* output = k.output.row<T>(row.index);
+        const bool drops = k.dropout.rate > 0;
+        const int64_t sample = drops ? k.coordinates.samples.as<int64_t>()[row.index] : 0;
+        const int position = drops ? k.coordinates.positions.as<int32_t>()[row.index] : 0;
+        with_mask(k.dropout, sample, position, 0, [&](auto mask) {
+          row.each(k.branch.cols, [&](Lanes at) {
+            store(output, at,
+                  plus_if_any(plus_if_any(load(branch, at), bias, at) * mask.factors(at.first), residual, at));
+          });
+        });
+      });
+}
+
+template <class T>
+void sum_columns(Stream& stream, const AddColumnSums& k) {
+  add_column_sums(
+      "column_sums", stream, k.input.rows, k.sums, KERNEL(int64_t r, Lanes at) { return load(k.input.row<T>(r), at); });
+}
+
+/// The standard normal's distribution function and density.
+struct Normal {
+  Pack cdf, density;
+};
+
+/// Abramowitz and Stegun's 26.2.17, whose error is below 7.5e-8. One exponential serves both results.
+KERNEL_FUNCTION Normal normal_at(Pack x) {
+  const Pack density = exp2(x * x * Pack(-0.5F * log2_e)) * Pack(0.398942280401F);
+  const Pack t = Pack(1.0F) / fma(abs(x), Pack(0.2316419F), Pack(1.0F));
+  Pack series = fma(Pack(1.330274429F), t, Pack(-1.821255978F));
+  series = fma(series, t, Pack(1.781477937F));
+  series = fma(series, t, Pack(-0.356563782F));
+  series = fma(series, t, Pack(0.319381530F));
+  const Pack tail = density * series * t;
+  return {where_negative(x, tail, Pack(1.0F) - tail), density};
+}
+
+template <class T>
+void gelu(Stream& stream, const Gelu& k) {
+  for_each_row(
+      "gelu", stream, k.input.rows, KERNEL(Row row) {
+        const T* input = k.input.row<T>(row.index);
+        T* output = k.output.row<T>(row.index);
+        row.each(k.input.cols, [&](Lanes at) {
+          const Pack x = load(input, at);
+          store(output, at, x * normal_at(x).cdf);
+        });
+      });
+}
+
+template <class T>
+void gelu_backward(Stream& stream, const GeluBackward& k) {
+  for_each_row(
+      "gelu_backward", stream, k.input.rows, KERNEL(Row row) {
+        const T* input = k.input.row<T>(row.index);
+        T* gradient = k.gradient.row<T>(row.index);
+        row.each(k.input.cols, [&](Lanes at) {
+          const Pack x = load(input, at);
+          const Normal normal = normal_at(x);
+          store(gradient, at, load(gradient, at) * fma(x, normal.density, normal.cdf));
+        });
+      });
+}
+
+template <class T>
+void rotate(Stream& stream, const Rotate& k) {
+  const int half = static_cast<int>(k.table.cols / 2);
+  const int heads = static_cast<int>(k.heads.cols / k.table.cols);
+  const int packs_a_half = static_cast<int>(ceil_div(half, pack_size));
+  for_each_row(
+      "rotate", stream, k.heads.rows, KERNEL(Row row) {
+        const float* cosines = k.table.row<float>(k.positions.as<int32_t>()[row.index]);
+        const Pack direction(k.inverse ? -1.0F : 1.0F);
+        // Half a head is too short to share, so the row's threads take whole packs of different heads.
+        for (int task = RowThreads::rank(); task < heads * packs_a_half; task += RowThreads::count) {
+          const Lanes at = Lanes{task % packs_a_half * pack_size, pack_size}.before(half);
+          T* low = k.heads.row<T>(row.index) + task / packs_a_half * k.table.cols;
+          const Pack cosine = load(cosines, at);
+          const Pack sine = load(cosines + half, at) * direction;
+          const Pack a = load(low, at);
+          const Pack b = load(low + half, at);
+          store(low, at, a * cosine - b * sine);
+          store(low + half, at, fma(a, sine, b * cosine));
+        }
+      });
+}
+
+}  // namespace KERNEL_NAMESPACE
+
+DEFINE_KERNEL(Convert, convert, from.dtype == DType::fp32 ? to.dtype : from.dtype);
+DEFINE_KERNEL(AddResidual, add_residual, branch.dtype);
+DEFINE_KERNEL(AddColumnSums, sum_columns, input.dtype);
+DEFINE_KERNEL(Gelu, gelu, input.dtype);
+DEFINE_KERNEL(GeluBackward, gelu_backward, input.dtype);
+DEFINE_KERNEL(Rotate, rotate, heads.dtype);
+
+}  // namespace megatrain

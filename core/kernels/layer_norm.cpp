@@ -1,0 +1,73 @@
+#include "core/kernels/column_sums.hpp"
+#include "core/kernels/layer_kernels.hpp"
+
+namespace megatrain {
+namespace KERNEL_NAMESPACE {
+
+template <class T>
+KERNEL_FUNCTION Pack normalized(const T* input, const float* statistics, Lanes at) {
+  return (load(input, at) - Pack(statistics[0])) * Pack(statistics[1]);
+}
+
+template <class T>
+void layer_norm(Stream& stream, const LayerNorm& k) {
+  const int64_t width = k.input.cols;
+  const auto count = static_cast<float>(width);
+  for_each_row(
+      "layer_norm", stream, k.input.rows, KERNEL(Row row) {
+        const T* input = k.input.row<T>(row.index);
+        T* output = k.output.row<T>(row.index);
+        const float mean = row.sum(width, [&](Lanes at) { return load(input, at); }) / count;
+        const float squares = row.sum(width, [&](Lanes at) {
+          const Pack centered = load(input, at) - Pack(mean);
+          return centered * centered;
+        });
+        const float statistics[2] = {mean, 1.0F / sqrtf(squares / count + k.epsilon)};
+        row.each(width, [&](Lanes at) {
+          store(output, at, fma(normalized(input, statistics, at), load(k.gain.as<T>(), at), load(k.bias.as<T>(), at)));
+        });
+        if (Row::leads()) {
+          k.statistics.row<float>(row.index)[0] = statistics[0];
+          k.statistics.row<float>(row.index)[1] = statistics[1];
+        }
+      });
+}
+
+template <class T>
+void layer_norm_backward(Stream& stream, const LayerNormBackward& k) {
+  const int64_t width = k.input.cols;
+  const auto count = static_cast<float>(width);
+  for_each_row(
+      "layer_norm_backward", stream, k.input.rows, KERNEL(Row row) {
+        const T* input = k.input.row<T>(row.index);
+        const T* d_output = k.d_output.row<T>(row.index);
+        const T* d_skip = row_if_any<T>(k.d_skip, row.index);
+        T* d_input = k.d_input.row<T>(row.index);
+        const float statistics[2] = {k.statistics.row<float>(row.index)[0], k.statistics.row<float>(row.index)[1]};
+        const auto d_normalized = [&](Lanes at) { return load(d_output, at) * load(k.gain.as<T>(), at); };
+
+        const Pack mean(row.sum(width, d_normalized) / count);
+        const Pack projection(
+            row.sum(width, [&](Lanes at) { return d_normalized(at) * normalized(input, statistics, at); }) / count);
+        row.each(width, [&](Lanes at) {
+          const Pack gradient = d_normalized(at) - fma(normalized(input, statistics, at), projection, mean);
+          store(d_input, at, plus_if_any(gradient * Pack(statistics[1]), d_skip, at));
+        });
+      });
+}
+
+template <class T>
+void gain_gradient(Stream& stream, const LayerNormGainGradient& k) {
+  add_column_sums(
+      "layer_norm_gain_gradient", stream, k.input.rows, k.d_gain, KERNEL(int64_t r, Lanes at) {
+        return load(k.d_output.row<T>(r), at) * normalized(k.input.row<T>(r), k.statistics.row<float>(r), at);
+      });
+}
+
+}  // namespace KERNEL_NAMESPACE
+
+DEFINE_KERNEL(LayerNorm, layer_norm, input.dtype);
+DEFINE_KERNEL(LayerNormBackward, layer_norm_backward, input.dtype);
+DEFINE_KERNEL(LayerNormGainGradient, gain_gradient, input.dtype);
+
+}  // namespace megatrain

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "core/model/pass.hpp"
+
+// Between a row-parallel layer and the next column-parallel one, tensor ranks hold different rows at full width.
+// Between a column-parallel layer and its row-parallel one, they hold all rows and different columns.
+namespace megatrain {
+
+/// y = x W^T + b on whatever rows and slice of W it is given.
+class Linear {
+ public:
+  /// Several names are stacked, so that one GEMM gives all their outputs side by side.
+  Linear(ParameterTable& table, const std::vector<std::string>& names, int64_t inputs, int64_t outputs, Split split,
+         Distribution initial = usual_weights);
+
+  int64_t inputs() const { return weight_.value.cols; }
+  int64_t outputs() const { return weight_.value.rows; }
+  const Tensor& bias() const { return bias_.value; }
+
+  void multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const;
+  void input_gradient(Pass& pass, const Tensor& d_y, const Tensor& d_x) const;
+  void add_weight_gradient(Pass& pass, const Tensor& x, const Tensor& d_y) const;
+  void add_bias_gradient(Pass& pass, const Tensor& d_y) const;
+
+  struct Saved {
+    Tensor x, d_y;
+  };
+
+ private:
+  const Weight& weight_;
+  const Weight& bias_;
+};
+
+/// Gathers the rows, and computes this rank's share of the outputs.
+class ColumnParallelLinear {
+ public:
+  ColumnParallelLinear(ParameterTable& table, const std::vector<std::string>& names, int64_t inputs, int64_t outputs)
+      : linear_(table, names, inputs, outputs, Split::rows) {}
+
+  Tensor forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
+  Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
+  void backward_weights(Pass& pass, const Linear::Saved& saved) const;
+
+ private:
+  Linear linear_;
+};
+
+/// A residual branch's output. The bias is added with the residual, after the tensor ranks' parts are summed.
+struct Branch {
+  Tensor values, bias;
+};
+
+/// Takes this rank's share of the inputs, and leaves each rank the sum for its own rows.
+class RowParallelLinear {
+ public:
+  RowParallelLinear(ParameterTable& table, const std::string& name, int64_t inputs, int64_t outputs)
+      : linear_(table, {name}, inputs, outputs, Split::columns) {}
+
+  Branch forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
+  Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
+  void backward_weights(Pass& pass, const Linear::Saved& saved) const;
+
+ private:
+  Linear linear_;
+};
+
+}  // namespace megatrain

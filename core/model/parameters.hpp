@@ -1,0 +1,121 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/kernels/parameter_kernels.hpp"
+
+namespace megatrain {
+
+/// The axis along which tensor ranks divide a parameter.
+enum class Split : uint8_t { none, rows, columns };
+
+/// One logical tensor, the same on every layout.
+struct Parameter {
+  std::string name;
+  int64_t rows = 0;  ///< 0 for a vector
+  int64_t cols = 0;
+  Distribution initial{};
+  Split split = Split::none;
+
+  bool is_matrix() const { return rows > 0; }
+  int64_t size() const { return std::max<int64_t>(rows, 1) * cols; }
+};
+
+struct Rectangle {
+  Range rows, cols;
+
+  int64_t size() const { return rows.count * cols.count; }
+  /// The at most three rectangles, in order, that hold a range of this one's row-major elements.
+  std::vector<Rectangle> cover(Range elements) const;
+};
+
+/// What a layer computes with: this rank's slices of one or more parameters, stacked for one GEMM.
+struct Weight {
+  Tensor value;
+  Tensor gradient;  ///< fp32; it has no memory when not training
+  int bucket = 0;
+};
+
+/// This tensor rank's slice of a parameter, and where it lies in the rank's flat buffers.
+struct Slice {
+  Parameter parameter;
+  Rectangle region;
+  int bucket = 0;
+  int64_t offset = 0;
+};
+
+/// One layer's stretch of the flat buffers: the unit that is gathered, used and reduced.
+struct Bucket {
+  Range elements;
+  Range replicated;  ///< its first part, which every tensor rank holds whole
+};
+
+/// The parameters that one rank's layers declare, and their layout. It holds no memory.
+class ParameterTable : Immovable {
+ public:
+  ParameterTable(int tensor_rank, int tensor_size) : tensor_rank_(tensor_rank), tensor_size_(tensor_size) {}
+
+  int tensor_rank() const { return tensor_rank_; }
+  int tensor_size() const { return tensor_size_; }
+
+  /// Later declarations go to a new bucket, whose number this gives.
+  int open_bucket() { return bucket_count_++; }
+
+  /// Stacks matrices by rows, or joins vectors. Rows of zeros pad the stack to `row_multiple`; they belong to no
+  /// parameter. Declaring a name again gives the same weight, which is how it is tied.
+  const Weight& declare(const std::vector<Parameter>& parts, int64_t row_multiple = 1);
+
+  /// Fixes every offset, so that each bucket divides into `shards` aligned parts.
+  void lay_out(int shards);
+  /// Points the weights into flat buffers of `elements()`.
+  void bind(const Tensor& values, const Tensor& gradients);
+
+  int64_t elements() const { return buckets_.back().elements.end(); }
+  const std::vector<Bucket>& buckets() const { return buckets_; }
+  const std::vector<Slice>& slices() const { return slices_; }
+  /// The number of values in the logical tensors.
+  int64_t logical_size() const;
+
+ private:
+  struct Entry {
+    Weight weight;
+    Range slices;
+    bool replicated;
+  };
+
+  int tensor_rank_;
+  int tensor_size_;
+  int bucket_count_ = 0;
+  std::deque<Entry> entries_;
+  std::vector<Slice> slices_;
+  std::vector<Bucket> buckets_;
+};
+
+/// The part of a slice whose fp32 master values this rank keeps. It may be empty.
+struct Shard {
+  const Slice* slice = nullptr;
+  Range elements;  ///< within the slice, row by row
+  Tensor master, weight, gradient;
+  int copy = 0, copies = 1;  ///< which of the ranks that keep these same elements this one is
+};
+
+/// A rank's part of one fp32 logical tensor that a checkpoint holds.
+struct StateTensor {
+  std::string path;
+  const Shard* shard = nullptr;
+  Tensor data;  ///< the shard's elements, on the back end
+};
+
+/// The protocol around each layer's parameters. The ZeRO stage decides what it does.
+class ParameterAccess {
+ public:
+  virtual ~ParameterAccess() = default;
+  /// The bucket's weights are about to be read.
+  virtual void acquire(int /*bucket*/) {}
+  /// This micro-batch has added all its gradients to the bucket.
+  virtual void gradients_ready(int /*bucket*/) {}
+};
+
+}  // namespace megatrain

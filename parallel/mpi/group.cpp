@@ -1,0 +1,116 @@
+#include "parallel/mpi/group.hpp"
+
+#include <array>
+#include <utility>
+
+namespace megatrain {
+namespace {
+
+MPI_Op operation(Reduce how) { return how == Reduce::sum ? MPI_SUM : how == Reduce::min ? MPI_MIN : MPI_MAX; }
+
+template <class T>
+void reduce_in_place(MPI_Comm comm, std::span<T> values, MPI_Datatype type, Reduce how) {
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), type, operation(how), comm),
+            "MPI_Allreduce");
+}
+
+}  // namespace
+
+void check_mpi(int status, const char* call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Failure("{} failed: {}", call, text.data());
+}
+
+Group::Group(MPI_Comm handle) : handle_(handle) {
+  check_mpi(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  check_mpi(MPI_Comm_rank(handle_, &rank_), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(handle_, &size_), "MPI_Comm_size");
+}
+
+Group::Group(Group&& other) noexcept
+    : handle_(std::exchange(other.handle_, MPI_COMM_NULL)), rank_(other.rank_), size_(other.size_) {}
+
+Group::~Group() {
+  // Freeing is collective, and an exception may be this rank's alone.
+  if (handle_ != MPI_COMM_NULL && std::uncaught_exceptions() == 0) MPI_Comm_free(&handle_);
+}
+
+Group Group::world() {
+  MPI_Comm copy = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &copy), "MPI_Comm_dup");
+  return Group(copy);
+}
+
+Group Group::split(int color) const {
+  MPI_Comm part = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_split(handle_, color, rank_, &part), "MPI_Comm_split");
+  return Group(part);
+}
+
+Group Group::node() const {
+  MPI_Comm part = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part), "MPI_Comm_split_type");
+  return Group(part);
+}
+
+void Group::all_reduce(std::span<uint64_t> values, Reduce how) const {
+  reduce_in_place(handle_, values, MPI_UINT64_T, how);
+}
+
+void Group::all_reduce(std::span<int64_t> values, Reduce how) const {
+  reduce_in_place(handle_, values, MPI_INT64_T, how);
+}
+
+int64_t Group::all_reduce(int64_t value, Reduce how) const {
+  all_reduce(std::span(&value, 1), how);
+  return value;
+}
+
+void Group::all_gather(std::span<int32_t> values) const {
+  const int each = static_cast<int>(values.size()) / size_;
+  check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT32_T, values.data(), each, MPI_INT32_T, handle_), "MPI_Allgather");
+}
+
+void Group::broadcast_bytes(std::span<std::byte> bytes, int root) const {
+  check_mpi(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, root, handle_), "MPI_Bcast");
+}
+
+void Group::broadcast(std::string& text, int root) const {
+  size_t size = text.size();
+  broadcast(size, root);
+  text.resize(size);
+  broadcast_bytes(std::as_writable_bytes(std::span(text)), root);
+}
+
+std::string Group::first_nonempty(std::string text) const {
+  const int64_t first = all_reduce(text.empty() ? size_ : rank_, Reduce::min);
+  if (first < size_) broadcast(text, static_cast<int>(first));
+  return text;
+}
+
+void Group::together(FunctionRef<void()> work) const {
+  constexpr char input_error = 'i';
+  constexpr char other_error = 'o';
+  std::string outcome;
+  try {
+    work();
+  } catch (const InputError& error) {
+    outcome = input_error + std::string(error.what());
+  } catch (const std::exception& error) {
+    outcome = other_error + std::string(error.what());
+  }
+  outcome = first_nonempty(std::move(outcome));
+  if (outcome.starts_with(input_error)) throw InputError("{}", outcome.substr(1));
+  if (outcome.starts_with(other_error)) throw SharedFailure("{}", outcome.substr(1));
+}
+
+void Group::on_root(FunctionRef<void()> work) const {
+  together([&] {
+    if (is_root()) work();
+  });
+}
+
+}  // namespace megatrain

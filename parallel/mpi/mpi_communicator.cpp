@@ -1,0 +1,174 @@
+#include "parallel/mpi/mpi_communicator.hpp"
+
+#include <array>
+#include <climits>
+#include <cstring>
+
+#include "core/cpu/guarded_backend.hpp"
+#include "core/half.hpp"
+
+namespace megatrain {
+namespace {
+
+template <class T>
+void add_halves(void* in, void* in_out, int* count,
+                MPI_Datatype* /*type*/) {  // NOLINT(readability-non-const-parameter)
+  const auto* terms = static_cast<const T*>(in);
+  auto* sums = static_cast<T*>(in_out);
+  for (int i = 0; i < *count; ++i) narrow(widen(terms[i]) + widen(sums[i]), sums[i]);
+}
+
+class SumOperation : Immovable {
+ public:
+  explicit SumOperation(MPI_User_function* function) {
+    check_mpi(MPI_Op_create(function, 1, &handle_), "MPI_Op_create");
+  }
+  ~SumOperation() { MPI_Op_free(&handle_); }
+  MPI_Op handle() const { return handle_; }
+
+ private:
+  MPI_Op handle_ = MPI_OP_NULL;
+};
+
+MPI_Datatype type_of(const Tensor& tensor) {
+  switch (tensor.dtype) {
+    case DType::fp32: return MPI_FLOAT;
+    case DType::fp64: return MPI_DOUBLE;
+    case DType::bf16:
+    case DType::fp16: return MPI_UINT16_T;
+    case DType::int32: return MPI_INT32_T;
+    case DType::int64: return MPI_INT64_T;
+    case DType::byte: break;
+  }
+  return MPI_BYTE;
+}
+
+int count_of(const Tensor& tensor) {
+  if (tensor.size() > INT_MAX) throw Failure("a message of {} elements is more than MPI can count", tensor.size());
+  return static_cast<int>(tensor.size());
+}
+
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(const Group& group) : Communicator(group.rank(), group.size()), comm_(group.handle()) {}
+
+  Ticket all_reduce(Stream& stream, const Tensor& data) override {
+    return start(stream, [&](Pending& pending) {
+      check_mpi(
+          MPI_Iallreduce(MPI_IN_PLACE, data.data, count_of(data), type_of(data), sum_of(data), comm_, pending.add()),
+          "MPI_Iallreduce");
+    });
+  }
+
+  Ticket reduce_scatter(Stream& stream, const Tensor& whole, const Tensor& part) override {
+    return start(stream, [&](Pending& pending) {
+      // In place, MPI leaves each rank's part at the start of the buffer.
+      const bool in_place = is_own_range(part, whole);
+      if (in_place) pending.move = {whole.data, part};
+      check_mpi(MPI_Ireduce_scatter_block(in_place ? MPI_IN_PLACE : whole.data, in_place ? whole.data : part.data,
+                                          count_of(part), type_of(part), sum_of(part), comm_, pending.add()),
+                "MPI_Ireduce_scatter_block");
+    });
+  }
+
+  Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
+    return start(stream, [&](Pending& pending) {
+      check_mpi(MPI_Iallgather(is_own_range(part, whole) ? MPI_IN_PLACE : part.data, count_of(part), type_of(part),
+                               whole.data, count_of(part), type_of(part), comm_, pending.add()),
+                "MPI_Iallgather");
+    });
+  }
+
+  Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
+    return start(stream, [&](Pending& pending) {
+      check_mpi(MPI_Ibcast(data.data, count_of(data), type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
+    });
+  }
+
+  Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
+    return start(stream, [&](Pending& pending) {
+      for (const auto& [data, peer] : receives) {
+        check_mpi(MPI_Irecv(data.data, count_of(data), type_of(data), peer, 0, comm_, pending.add()), "MPI_Irecv");
+      }
+      for (const auto& [data, peer] : sends) {
+        check_mpi(MPI_Isend(data.data, count_of(data), type_of(data), peer, 0, comm_, pending.add()), "MPI_Isend");
+      }
+    });
+  }
+
+  void wait(Stream& /*stream*/, Ticket ticket) override {
+    while (finished_ < ticket.number) {
+      auto& requests = oldest().requests;
+      check_mpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
+      finish_oldest();
+    }
+  }
+
+  void poll() override {
+    while (finished_ < started_) {
+      auto& requests = oldest().requests;
+      int done = 0;
+      check_mpi(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE),
+                "MPI_Testall");
+      if (done == 0) return;
+      finish_oldest();
+    }
+  }
+
+ private:
+  struct Pending {
+    std::vector<MPI_Request> requests;
+    struct {
+      void* from = nullptr;
+      Tensor to;
+    } move;
+
+    MPI_Request* add() { return &requests.emplace_back(MPI_REQUEST_NULL); }
+  };
+
+  template <class Post>
+  Ticket start(Stream& stream, const Post& post) {
+    wait(stream, {started_ + 1 - std::ssize(pending_)});
+    const DeviceAccess access(stream);
+    post(pending_[started_ % std::ssize(pending_)]);
+    const Ticket ticket{++started_};
+    if (stream.device() == Device::guarded) wait(stream, ticket);  // while MPI can still reach the memory
+    return ticket;
+  }
+
+  Pending& oldest() { return pending_[finished_ % std::ssize(pending_)]; }
+
+  void finish_oldest() {
+    Pending& pending = oldest();
+    const auto& [from, to] = pending.move;
+    if (from != to.data) std::memcpy(to.data, from, to.bytes());
+    pending.requests.clear();
+    pending.move = {};
+    ++finished_;
+  }
+
+  bool is_own_range(const Tensor& part, const Tensor& whole) const {
+    return part.data == whole.elements({rank() * part.size(), 0}).data;
+  }
+
+  MPI_Op sum_of(const Tensor& tensor) const {
+    return tensor.dtype == DType::bf16   ? bf16_sum_.handle()
+           : tensor.dtype == DType::fp16 ? fp16_sum_.handle()
+                                         : MPI_SUM;
+  }
+
+  MPI_Comm comm_;
+  SumOperation bf16_sum_{add_halves<Bf16>};
+  SumOperation fp16_sum_{add_halves<Fp16>};
+  std::array<Pending, 4> pending_;  ///< few, as MPI takes temporary memory for each
+  int64_t started_ = 0;
+  int64_t finished_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_mpi_communicator(const Group& group) {
+  return std::make_unique<MpiCommunicator>(group);
+}
+
+}  // namespace megatrain
