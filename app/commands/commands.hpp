@@ -1,0 +1,26 @@
+#pragma once
+
+#include "app/config/config.hpp"
+#include "app/output/log.hpp"
+
+namespace megatrain {
+
+enum class ExitStatus : uint8_t { finished = 0, failure = 1, wrong_input = 2, stopped_early = 75 };
+
+ExitStatus train(const Group& world, const ConfigSource& source, Log& log);
+
+/// `split` is "valid" or "test".
+void eval(const Group& world, const ConfigSource& source, const std::string& split, Log& log);
+
+/// `steps` is "FIRST:LAST".
+void batches(const Group& world, const ConfigSource& source, const std::string& steps, Log& log);
+
+struct InspectOptions {
+  std::string path;
+  bool json = false;
+  bool ids = false;
+};
+
+void inspect(const Group& world, const InspectOptions& options, Log& log);
+
+}  // namespace megatrain

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/model/model_config.hpp"
+#include "core/optimizer/adamw.hpp"
+#include "core/optimizer/loss_scale.hpp"
+#include "core/optimizer/rate_schedule.hpp"
+#include "io/files.hpp"
+#include "io/sampling/masked_sampler.hpp"
+#include "parallel/devices.hpp"
+
+namespace megatrain {
+
+/// A count of steps, or an amount that becomes one: a share of the run, or seconds.
+struct StepsOr {
+  int64_t steps = 0;
+  double amount = 0;  ///< used if it is not 0
+};
+
+/// Every setting of a run; keys.cpp declares their names, defaults and ranges. Paths are absolute.
+/// A number whose default is derived is 0 until it is resolved.
+struct Config {
+  struct Run {
+    fs::path dir;
+    int64_t steps = 0;
+    double epochs = 0;
+    int64_t seed = 0;
+    DeviceChoice device{};
+    std::optional<DType> precision;
+    int64_t stop_at = 0;
+  } run;
+
+  std::string preset;
+  ModelConfig model;
+
+  struct Data {
+    fs::path train, valid, test, cache;
+    double valid_fraction = 0, test_fraction = 0;
+    std::string tokenizer;
+    bool changed_ok = false;
+  } data;
+  SamplerConfig sampling;
+
+  struct Batch {
+    int64_t sequences = 0, micro_tokens = 0;
+  } batch;
+
+  std::string optimizer;
+  AdamWConfig adamw;
+  LossScaleConfig loss_scale;
+  RateSchedule schedule;
+  StepsOr warmup;
+
+  struct Parallel {
+    int64_t tensor = 0, zero = 0;
+  } parallel;
+
+  struct Checkpoint {
+    StepsOr every;
+    int64_t keep = 0, keep_every = 0;
+  } checkpoint;
+
+  struct Eval {
+    int64_t every = 0, samples = 0;
+  } eval;
+
+  std::string file;                            ///< as the user named it
+  std::map<std::string, std::string> origins;  ///< of each key that was given: "file:line" or "command line"
+
+  bool given(const std::string& key) const { return origins.contains(key); }
+  /// Where an error about `key` should point.
+  std::string where(const std::string& key) const { return given(key) ? origins.at(key) : file; }
+};
+
+/// A config as the command line names it.
+struct ConfigSource {
+  std::string file;
+  std::vector<std::string> overrides;  ///< table.key=value
+};
+
+/// Rank 0 reads the file for all. Throws one InputError that lists everything wrong with it.
+Config load_config(const Group& world, const ConfigSource& source);
+
+/// Every key as TOML, which runs again as it is. It starts with `resolved_config_mark`.
+std::string render_config(const Config& config);
+constexpr std::string_view resolved_config_mark = "# Written by megatrain";
+
+/// The manual's reference page, in Markdown.
+std::string render_reference();
+
+}  // namespace megatrain

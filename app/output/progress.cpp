@@ -1,0 +1,29 @@
+#include "app/output/progress.hpp"
+
+#include <cmath>
+
+namespace megatrain {
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (seconds < 10) return fmt::format("{:.1f}s", seconds);
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+}
+
+void ProgressBar::show(double done, double done_here, std::string_view text, bool must_log) {
+  if (!must_log && !is_due()) return;
+  const double left = since_start_.seconds() * (1 - done) / std::max(done_here, 1e-9);
+  const std::string line = fmt::format("{}  {} left", text, format_duration(left));
+  const int columns = log_.terminal_width();
+  if (must_log || line_is_due()) {
+    columns > 0 ? log_.record(line) : log_.say("{}", line);
+    since_line_.restart();
+  }
+  const int width = std::clamp(columns - static_cast<int>(line.size()) - 5, 0, 30);
+  log_.show_status(fmt::format("[{:<{}}] {}", std::string(std::lround(done * width), '='), width, line));
+  since_drawn_.restart();
+}
+
+}  // namespace megatrain

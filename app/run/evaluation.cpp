@@ -1,0 +1,45 @@
+#include "app/run/evaluation.hpp"
+
+#include "app/output/progress.hpp"
+
+namespace megatrain {
+
+Evaluator::Evaluator(Job& job)
+    : job_(job), batches_(job.replica.make_micro_batches()), loss_sum_(job.devices.backend(), DType::fp64, 1, 1) {}
+
+Score Evaluator::score(const DocumentSet& split, int64_t most_documents, Log& log) {
+  Backend& backend = job_.devices.backend();
+  const Group& ranks = job_.grid.data;
+  const MaskedSampler sampler = job_.data.sampler(split);
+  // Hash order is random, so equal counts are nearly equal work.
+  const Range own = Range{0, std::min(split.size(), most_documents)}.part(ranks.rank(), ranks.size());
+  const int64_t tokens_a_round = 16 * job_.replica.config().micro_tokens;
+
+  job_.replica.parameters().settle();
+  backend.zero(*loss_sum_);
+  ProgressBar bar(log);
+  int64_t targets = 0;
+  for (int64_t next = own.first; next < own.end();) {
+    std::vector<Sample> samples;
+    for (int64_t tokens = 0; next < own.end() && tokens < tokens_a_round; ++next) {
+      sampler.append_pieces(next, samples);
+      tokens += std::ssize(split.corpus->document(split.document(next)));
+    }
+    for (const Sample& sample : samples) targets += sample.targets();
+    batches_.pack(samples);
+    job_.replica.evaluate(batches_, *loss_sum_);
+    backend.synchronize();
+    const double done = static_cast<double>(next - own.first) / static_cast<double>(own.count);
+    bar.show(done, done, "evaluating");
+  }
+
+  targets = ranks.all_reduce(targets);
+  Communicator& world = job_.devices.world();
+  world.wait(backend, world.all_reduce(backend, *loss_sum_));
+  double sum = 0;
+  backend.copy(loss_sum_->data, &sum, sizeof sum);
+  backend.synchronize();
+  return {sum / static_cast<double>(targets), targets};
+}
+
+}  // namespace megatrain

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "app/run/run_data.hpp"
+#include "core/cpu/threads.hpp"
+#include "parallel/cores.hpp"
+#include "parallel/replica.hpp"
+
+namespace megatrain {
+
+/// One launch of a run: its ranks, hardware, data and model. Building it resolves the keys that depend on those.
+struct Job : Immovable {
+  Job(const Group& world, Config settings, bool training, Log& log);
+
+  Config config;
+  ProcessGrid grid;
+  CoreShare cores;
+  Threads threads;
+  Devices devices;
+  RunData data;
+  MemoryPlan memory;
+  Replica replica;
+};
+
+/// The message for a lack of memory: the sizes, and the keys that would help.
+std::string explain_memory(const Job& job, std::string_view cause);
+
+}  // namespace megatrain

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "app/config/config.hpp"
+#include "app/output/log.hpp"
+#include "io/checkpoint/checkpoint_folder.hpp"
+#include "io/checkpoint/run_state.hpp"
+
+namespace megatrain {
+
+/// Creates the run folder, or throws an InputError on all ranks if training could not write it or would overwrite a
+/// config of the user's. A folder that it made and that is still empty goes again at the end.
+class RunFolderClaim : Immovable {
+ public:
+  RunFolderClaim(const Group& world, const fs::path& folder);
+  ~RunFolderClaim();
+
+ private:
+  fs::path created_;
+};
+
+enum class OnDamage : uint8_t { set_aside, skip };
+
+/// Calls `use` on the run's checkpoints, newest first, until it does not throw DamagedCheckpoint. Gives whether one
+/// was sound. Each damaged one is named in the log.
+bool use_newest_checkpoint(const Group& world, const CheckpointFolder& folder, OnDamage on_damage, Log& log,
+                           FunctionRef<void(const fs::path&, const RunState&)> use);
+
+/// The validation loss in best.h5, or infinity if there is none that was measured on this data.
+double best_loss_so_far(const Group& world, const CheckpointFolder& folder, const std::string& data_fingerprint,
+                        Log& log);
+
+}  // namespace megatrain

@@ -1,0 +1,95 @@
+#include "app/run/trainer.hpp"
+
+#include <cmath>
+
+namespace megatrain {
+namespace {
+
+constexpr int64_t most_skipped_in_a_row = 10;
+
+}  // namespace
+
+Trainer::Trainer(Job& job)
+    : job_(job),
+      sampler_(job.data.sampler(job.data.train())),
+      feed_(job.grid.data, sampler_, job.replica, job.config.batch.sequences),
+      optimizer_(job.devices.backend(), job.config.adamw, job.replica.parameters().shards()),
+      totals_(job.devices.backend(), DType::fp64, 1, 2),
+      host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
+
+std::vector<StateTensor> Trainer::tensors() const {
+  std::vector<StateTensor> all = job_.replica.parameters().state();
+  std::ranges::move(optimizer_.state(), std::back_inserter(all));
+  return all;
+}
+
+void Trainer::initialize() {
+  job_.replica.parameters().initialize(job_.replica.config().seed.derive("weights"));
+  for (const StateTensor& tensor : optimizer_.state()) job_.devices.backend().zero(tensor.data);
+}
+
+void Trainer::start(const RunState& state) {
+  state_ = state;
+  state_.continue_with(job_.config.batch.sequences);
+  state_.parameters = job_.replica.parameter_count();
+  state_.config = render_config(job_.config);
+  state_.tokenizer = job_.data.alphabet().description();
+  state_.data_fingerprint = job_.data.fingerprint();
+  if (scales_loss() && state_.loss_scale.scale == 0) state_.loss_scale.scale = job_.config.loss_scale.initial;
+  job_.replica.parameters().adopt_masters();
+  batch_ = &feed_.prepare(state_.samples);
+}
+
+StepResult Trainer::step() {
+  Backend& backend = job_.devices.backend();
+  Communicator& world = job_.devices.world();
+  const StepBatch& batch = *batch_;
+  const Tensor loss_sum = totals_->elements({0, 1});
+  const Tensor squared_norm = totals_->elements({1, 1});
+  const auto targets = static_cast<double>(std::max<int64_t>(batch.targets, 1));
+  const double scale = scales_loss() ? state_.loss_scale.scale : 1.0;
+  const double rate = job_.config.schedule.at(state_.step + 1);
+
+  backend.zero(*totals_);
+  job_.replica.compute_gradients(batch.micro_batches, loss_sum, static_cast<float>(scale / targets));
+  optimizer_.add_squared_norm(squared_norm);
+  world.wait(backend, world.all_reduce(backend, *totals_));
+  optimizer_.update(state_.updates + 1, rate, squared_norm, scale);
+  job_.replica.parameters().publish();
+  backend.copy(totals_->data, host_totals_->data, totals_->bytes());
+
+  // A GPU is still at work on all of the above.
+  state_.samples += job_.config.batch.sequences;
+  batch_ = &feed_.prepare(state_.samples);
+  backend.synchronize();
+
+  const double* totals = host_totals_->as<double>();
+  const StepResult result{totals[0] / targets, std::sqrt(totals[1]) / scale, rate, scale, batch.tokens};
+  account_for(result);
+  return result;
+}
+
+void Trainer::account_for(const StepResult& result) {
+  ++state_.step;
+  if (std::isfinite(result.grad_norm)) {
+    ++state_.updates;
+    skipped_in_a_row_ = 0;
+    if (scales_loss()) state_.loss_scale.after_clean_step(job_.config.loss_scale);
+    return;
+  }
+  if (scales_loss() ? state_.loss_scale.after_overflow(job_.config.loss_scale)
+                    : ++skipped_in_a_row_ < most_skipped_in_a_row)
+    return;
+  job_.replica.parameters().settle();
+  if (scales_loss()) {
+    throw SharedFailure(
+        "Step {}: fp16 overflows even at the minimum loss scale, {}. Lower optimizer.lr or "
+        "optimizer.loss_scale.min, or use bf16.",
+        state_.step, result.loss_scale);
+  }
+  throw SharedFailure(
+      "Step {}: the gradient has not been finite for {} steps, so the run has diverged. Lower optimizer.lr.",
+      state_.step, skipped_in_a_row_);
+}
+
+}  // namespace megatrain

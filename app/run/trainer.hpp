@@ -1,0 +1,48 @@
+#pragma once
+
+#include "app/run/job.hpp"
+#include "io/checkpoint/run_state.hpp"
+#include "io/sampling/step_feed.hpp"
+
+namespace megatrain {
+
+struct StepResult {
+  double loss = 0;
+  double grad_norm = 0;  ///< if it is not finite, the step changed nothing
+  double rate = 0;
+  double loss_scale = 1;
+  int64_t tokens = 0;
+};
+
+/// The optimizer and the data feed around a job's model: everything that one training step touches.
+class Trainer : Immovable {
+ public:
+  explicit Trainer(Job& job);
+
+  /// What a checkpoint holds.
+  std::vector<StateTensor> tensors() const;
+
+  /// Sets the initial weights, and clears whatever a failed load left in the optimizer.
+  void initialize();
+  /// Goes on from `state`, with the tensors as they stand.
+  void start(const RunState& state);
+  StepResult step();
+
+  const RunState& state() const { return state_; }
+
+ private:
+  bool scales_loss() const { return job_.replica.config().state.precision == DType::fp16; }
+  void account_for(const StepResult& result);
+
+  Job& job_;
+  MaskedSampler sampler_;
+  StepFeed feed_;
+  AdamW optimizer_;
+  Buffer totals_;       ///< fp64: the summed loss and the squared gradient norm
+  Buffer host_totals_;  ///< the same in staging memory
+  RunState state_;
+  const StepBatch* batch_ = nullptr;
+  int64_t skipped_in_a_row_ = 0;
+};
+
+}  // namespace megatrain

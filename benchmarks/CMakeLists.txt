@@ -1,0 +1,2 @@
+add_executable(gemm_rate gemm_rate.cpp)
+target_link_libraries(gemm_rate PRIVATE megatrain_parallel)

@@ -1,0 +1,73 @@
+#include "io/checkpoint/tensor_io.hpp"
+
+#include <array>
+#include <atomic>
+#include <bit>
+
+#include "core/cpu/threads.hpp"
+
+namespace megatrain {
+namespace {
+
+/// SplitMix64's output function. It is one-to-one, so any change to a single element changes the sum.
+uint64_t hash_element(uint64_t index, float value) {
+  uint64_t x = index * 0x9e3779b97f4a7c15U + std::bit_cast<uint32_t>(value);
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
+  x = (x ^ x >> 27) * 0x94d049bb133111ebU;
+  return x ^ x >> 31;
+}
+
+struct Selection {
+  hdf5::Id memory, file;
+};
+
+Selection select(hid_t dataset, const TensorPart& part) {
+  const auto count = static_cast<hsize_t>(part.elements.count);
+  Selection selection{hdf5::Id(H5Screate_simple(1, &count, nullptr)), hdf5::Id(H5Dget_space(dataset))};
+  hdf5::check(H5Sselect_none(selection.file));
+  const int64_t skipped_axes = 2 - hdf5::check(H5Sget_simple_extent_ndims(selection.file));
+  for (const Rectangle& box : part.region.cover(part.elements)) {
+    const std::array<hsize_t, 2> start{static_cast<hsize_t>(box.rows.first), static_cast<hsize_t>(box.cols.first)};
+    const std::array<hsize_t, 2> size{static_cast<hsize_t>(box.rows.count), static_cast<hsize_t>(box.cols.count)};
+    hdf5::check(H5Sselect_hyperslab(selection.file, H5S_SELECT_OR, &start.at(skipped_axes), nullptr,
+                                    &size.at(skipped_axes), nullptr));
+  }
+  return selection;
+}
+
+}  // namespace
+
+std::vector<hsize_t> dataset_shape(const Parameter& parameter) {
+  if (!parameter.is_matrix()) return {static_cast<hsize_t>(parameter.cols)};
+  return {static_cast<hsize_t>(parameter.rows), static_cast<hsize_t>(parameter.cols)};
+}
+
+uint64_t checksum(const TensorPart& part, const float* values) {
+  std::atomic<uint64_t> total = 0;
+  parallel_for("checksum", part.elements.count, [&](Range range) {
+    const float* value = values + range.first;
+    uint64_t sum = 0;
+    for (const Rectangle& box : part.region.cover({part.elements.first + range.first, range.count})) {
+      for (int64_t row = box.rows.first; row < box.rows.end(); ++row) {
+        for (int64_t col = box.cols.first; col < box.cols.end(); ++col)
+          sum += hash_element(row * part.width + col, *value++);
+      }
+    }
+    total += sum;
+  });
+  return total;
+}
+
+void write_part(hid_t dataset, const TensorPart& part, const float* values) {
+  const hdf5::Id transfer(H5Pcreate(H5P_DATASET_XFER));
+  hdf5::check(H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE));
+  const Selection selection = select(dataset, part);
+  hdf5::check(H5Dwrite(dataset, H5T_NATIVE_FLOAT, selection.memory, selection.file, transfer, values));
+}
+
+void read_part(hid_t dataset, const TensorPart& part, float* values) {
+  const Selection selection = select(dataset, part);
+  hdf5::check(H5Dread(dataset, H5T_NATIVE_FLOAT, selection.memory, selection.file, H5P_DEFAULT, values));
+}
+
+}  // namespace megatrain

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/model/parameters.hpp"
+#include "io/hdf5.hpp"
+
+namespace megatrain {
+
+/// The most that one HDF5 call moves. MPI-IO counts bytes in 31 bits, and a rank stages this much on the host.
+constexpr int64_t most_transfer_elements = 1 << 24;
+
+/// Some elements of one fp32 logical tensor: a row-major range within a rectangle of it.
+struct TensorPart {
+  int64_t width = 0;  ///< of the logical tensor
+  Rectangle region;
+  Range elements;
+};
+
+/// The dataset's shape for a parameter: a vector or a matrix.
+std::vector<hsize_t> dataset_shape(const Parameter& parameter);
+
+/// The wrapping sum of a hash of each element's index in the whole tensor and its bits, so parts add up on any layout.
+uint64_t checksum(const TensorPart& part, const float* values);
+
+/// Collective: a rank with nothing to write passes an empty part.
+void write_part(hid_t dataset, const TensorPart& part, const float* values);
+/// Independent.
+void read_part(hid_t dataset, const TensorPart& part, float* values);
+
+}  // namespace megatrain

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "io/sampling/masked_sampler.hpp"
+#include "parallel/replica.hpp"
+
+namespace megatrain {
+
+/// This rank's share of one step, and the whole step's counts.
+struct StepBatch {
+  MicroBatches micro_batches;
+  int64_t tokens = 0;
+  int64_t targets = 0;
+};
+
+/// Turns sample numbers into staged micro-batches, one step ahead of the step that is running.
+class StepFeed {
+ public:
+  StepFeed(const Group& data_ranks, const MaskedSampler& sampler, const Replica& replica, int64_t sequences);
+
+  /// Deals the `sequences` samples from `first_sample` on to the data ranks by cost, and stages this rank's.
+  /// The batch of the call before stays valid; the back end must have finished with the one before that.
+  const StepBatch& prepare(int64_t first_sample);
+
+ private:
+  const Group& ranks_;
+  const MaskedSampler& sampler_;
+  const ModelConfig& model_;
+  int64_t sequences_;
+  std::array<StepBatch, 2> batches_;
+  size_t turn_ = 0;
+
+  Balancer balancer_;
+  std::vector<int32_t> lengths_;
+  std::vector<double> costs_;
+  std::vector<Sample> samples_;
+};
+
+}  // namespace megatrain
