@@ -152,7 +152,9 @@ void save_checkpoint(const Group& group, const fs::path& path, const RunState& s
       group.broadcast(value);  // metadata must be the same on all ranks, and rank 0's paths need not be the others'
       hdf5::write_attribute(file, name, value);
     });
-    hdf5::write_attribute(file, "batch_sizes", nlohmann::json(state.batch_sizes).dump());
+    std::string batch_sizes = nlohmann::json(state.batch_sizes).dump();
+    group.broadcast(batch_sizes);
+    hdf5::write_attribute(file, "batch_sizes", batch_sizes);
     write_tensors(group, file, stream, tensors);
     hdf5::check(H5Fflush(file, H5F_SCOPE_GLOBAL));
     file.close();
