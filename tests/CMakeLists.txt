@@ -1,0 +1,41 @@
+set(MEGATRAIN_PYTHON "${PROJECT_SOURCE_DIR}/.venv/bin/python" CACHE FILEPATH "The Python of the end-to-end tests")
+
+# Open MPI's leave to run as root and on fewer cores than ranks. Other MPIs ignore these.
+set(mpi_environment
+  OMPI_ALLOW_RUN_AS_ROOT=1
+  OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1
+  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+
+add_library(test_support OBJECT support/bench.cpp support/main.cpp)
+target_link_libraries(test_support PUBLIC megatrain_io Catch2::Catch2 OpenMP::OpenMP_CXX)
+target_compile_options(test_support PUBLIC -O0) # compiling the tests takes longer than running them
+
+function(add_test_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE test_support)
+endfunction()
+
+add_test_program(unit_tests unit)
+add_test(NAME unit COMMAND unit_tests)
+
+add_test_program(rank_tests ranks)
+add_test(NAME ranks
+  COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 ${MPIEXEC_PREFLAGS} $<TARGET_FILE:rank_tests> ${MPIEXEC_POSTFLAGS})
+set_tests_properties(unit ranks PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 300)
+
+file(GLOB end_to_end CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(file IN LISTS end_to_end)
+  get_filename_component(name "${file}" NAME_WE)
+  string(REGEX REPLACE "^test_" "e2e_" name ${name})
+  add_test(NAME ${name} COMMAND "${MEGATRAIN_PYTHON}" -m pytest "${file}" WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "MEGATRAIN=$<TARGET_FILE:megatrain>;MPIEXEC=${MPIEXEC_EXECUTABLE};${mpi_environment}")
+endforeach()
+
+get_filename_component(mpi_programs "${MPIEXEC_EXECUTABLE}" DIRECTORY)
+if(EXISTS "${mpi_programs}/orterun") # Open MPI 4, the one MPI that scripts/bundle can move
+  add_test(NAME bundle COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/bundle_test.sh" "${PROJECT_BINARY_DIR}")
+  set_tests_properties(bundle PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+endif()

@@ -1,0 +1,121 @@
+#include <array>
+
+#include "parallel/mpi/mpi_communicator.hpp"
+#include "parallel/process_grid.hpp"
+#include "tests/support/bench.hpp"
+
+namespace megatrain::test {
+namespace {
+
+/// A communicator on all ranks, for each device and type. Its values are small whole numbers, so sums are exact.
+class Collectives {
+ public:
+  static constexpr int64_t each = 5;
+
+  Bench bench{GENERATE(from_range(host_devices())), DType::fp32};
+  DType dtype = GENERATE(DType::fp32, DType::bf16, DType::fp16, DType::fp64, DType::int64);
+  Stream& stream = bench.backend();
+  Group world = Group::world();
+  std::unique_ptr<Communicator> ranks = make_mpi_communicator(world);
+  Range own{world.rank() * each, each};
+
+  Matrix values_of(int64_t rank) const {
+    return Matrix::of(1, each * world.size(), [&](int64_t, int64_t i) { return (i + 7 * rank) % 11 - 3; });
+  }
+  Matrix sums(Range range) const {
+    return Matrix::of(1, range.count, [&](int64_t, int64_t i) {
+      return sum(world.size(), [&](int64_t rank) { return values_of(rank)(0, range.first + i); });
+    });
+  }
+  Tensor mine() { return bench.put(values_of(world.rank()), dtype); }
+};
+
+TEST_CASE_METHOD(Collectives, "Waiting for the last of many all-reduces finishes them all") {
+  std::array<Tensor, 9> tensors;
+  for (Tensor& tensor : tensors) tensor = mine();
+  Ticket last;
+  for (const Tensor& tensor : tensors) last = ranks->all_reduce(stream, tensor);
+  ranks->poll();
+  ranks->wait(stream, last);
+  for (const Tensor& tensor : tensors) check_equal(bench.get(tensor), sums({0, tensor.cols}));
+}
+
+TEST_CASE_METHOD(Collectives, "Reduce-scatter leaves each rank the sum of its part, in place or apart") {
+  const Tensor whole = mine();
+  const Tensor part = GENERATE(true, false) ? whole.elements(own) : bench.put({1, each}, dtype);
+  ranks->wait(stream, ranks->reduce_scatter(stream, whole, part));
+  check_equal(bench.get(part), sums(own));
+}
+
+TEST_CASE_METHOD(Collectives, "All-gather joins the ranks' parts in order, in place or apart") {
+  const Tensor source = mine();
+  const Tensor whole = GENERATE(true, false) ? source : bench.put({1, source.cols}, dtype);
+  ranks->wait(stream, ranks->all_gather(stream, source.elements(own), whole));
+  check_equal(bench.get(whole),
+              Matrix::of(1, whole.cols, [&](int64_t, int64_t i) { return values_of(i / each)(0, i); }));
+}
+
+TEST_CASE_METHOD(Collectives, "A broadcast gives every rank its root's values") {
+  const Tensor data = mine();
+  ranks->wait(stream, ranks->broadcast(stream, data, world.size() - 1));
+  check_equal(bench.get(data), values_of(world.size() - 1));
+}
+
+TEST_CASE_METHOD(Collectives, "An exchange passes messages too large to buffer around a ring") {
+  constexpr int64_t size = 40000;
+  const int next = (world.rank() + 1) % world.size(), previous = (world.rank() + world.size() - 1) % world.size();
+  const std::array sends{Message{bench.put(Matrix::filled(1, size, 1 + world.rank()), dtype), next}};
+  const std::array receives{Message{bench.put({1, size}, dtype), previous}};
+  ranks->wait(stream, ranks->exchange(stream, sends, receives));
+  check_equal(bench.get(receives[0].data), Matrix::filled(1, size, 1 + previous));
+}
+
+TEST_CASE("A group reduces, gathers and broadcasts host values") {
+  const Group world = Group::world();
+  const int64_t size = world.size();
+  CHECK(world.all_reduce(world.rank() + 1) == size * (size + 1) / 2);
+  CHECK(world.all_reduce(-world.rank(), Reduce::min) == 1 - size);
+  CHECK(world.all_reduce(-world.rank(), Reduce::max) == 0);
+
+  std::array wrapping{~uint64_t{0}};
+  world.all_reduce(wrapping);
+  CHECK(wrapping[0] == static_cast<uint64_t>(-size));
+
+  std::vector<int32_t> squares(size, -1);
+  squares[world.rank()] = world.rank() * world.rank();
+  world.all_gather(squares);
+  for (int rank = 0; rank < size; ++rank) CHECK(squares[rank] == rank * rank);
+
+  std::string text(world.rank(), 'x');
+  world.broadcast(text, world.size() - 1);
+  CHECK(text == std::string(size - 1, 'x'));
+}
+
+TEST_CASE("The grid puts each rank in one tensor group and one data group") {
+  const Group world = Group::world();
+  for (int tensor = 1; tensor <= world.size(); ++tensor) {
+    if (world.size() % tensor != 0) continue;
+    const ProcessGrid grid(world, tensor);
+    CHECK(grid.tensor.size() == tensor);
+    CHECK(grid.data.size() == world.size() / tensor);
+    CHECK(grid.data.rank() * tensor + grid.tensor.rank() == world.rank());
+  }
+}
+
+TEST_CASE("Work that fails on some ranks throws the lowest one's error on all") {
+  const Group world = Group::world();
+  const int lowest = world.size() / 2;
+  const auto reject = [&] {
+    if (world.rank() >= lowest) throw InputError("rank {} objects to {{this}}", world.rank());
+  };
+  CHECK_THROWS_AS(world.together(reject), InputError);
+  CHECK_THROWS_WITH(world.together(reject), fmt::format("rank {} objects to {{this}}", lowest));
+  CHECK_THROWS_AS(world.on_root([] { throw std::runtime_error(""); }), SharedFailure);
+
+  int64_t calls = 0;
+  world.on_root([&] { ++calls; });
+  CHECK(calls == (world.is_root() ? 1 : 0));
+}
+
+}  // namespace
+}  // namespace megatrain::test

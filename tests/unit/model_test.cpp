@@ -1,0 +1,326 @@
+#include <omp.h>
+
+#include <map>
+
+#include "core/optimizer/adamw.hpp"
+#include "parallel/replica.hpp"
+#include "tests/support/bench.hpp"
+
+namespace megatrain::test {
+namespace {
+
+constexpr int64_t longest = 70;
+constexpr int64_t most_tokens = 160;
+
+ModelConfig preset(std::string_view name) { return std::ranges::find(presets(), name, &Preset::name)->model; }
+
+/// A small model of a preset's family, with dropout.
+ModelConfig small(std::string_view family, DType precision) {
+  ModelConfig model = preset(family);
+  model.layers = 3;
+  model.hidden = 48;
+  model.heads = 2;
+  model.ffn = 72;
+  model.vocab = 33;
+  model.mask_id = 32;
+  model.context = longest;
+  model.dropout = 0.1;
+  model.attention_dropout = precision == DType::fp32 ? 0.1 : 0;  // in 16 bits, cuDNN would draw its own
+  return model;
+}
+
+ModelConfig each_family(DType precision) {
+  const std::string_view family = GENERATE("roberta-base", "bert-base", "esm2-8m");
+  return small(family, precision);
+}
+
+/// Random tokens, of which every third has a label.
+std::vector<Sample> make_samples(const std::vector<int64_t>& lengths, int64_t first_number = 0) {
+  std::vector<Sample> samples;
+  for (const int64_t length : lengths) {
+    Sample& sample = samples.emplace_back(Sample{first_number + std::ssize(samples), {}, {}});
+    std::mt19937_64 generator(sample.number);
+    for (int64_t position = 0; position < length; ++position) {
+      sample.input.push_back(static_cast<int32_t>(generator() % 33));
+      sample.labels.push_back(position % 3 == 1 ? static_cast<int32_t>(generator() % 33) : no_label);
+    }
+  }
+  return samples;
+}
+
+using Tensors = std::map<std::string, Matrix>;
+
+struct Result {
+  double loss = 0;
+  Tensors gradients;
+
+  double largest() const {
+    double most = 0;
+    for (const auto& [name, gradient] : gradients) most = std::max(most, gradient.largest());
+    return most;
+  }
+};
+
+/// Some stages on one rank. Its weights are larger than initial ones and none is zero, so that every path counts.
+class Model {
+ public:
+  Model(Bench& bench, const ModelConfig& config, const std::vector<Range>& layers) : bench_(bench), config_(config) {
+    for (const Range range : layers) stages.emplace_back(Blueprint{config_, table_, {1}}, range);
+    parameters_.emplace(bench.backend(), table_, alone_, alone_, ShardedParameters::Options{bench.precision()});
+    rotary_ = Buffer::upload<float>(bench.backend(), DType::fp32, rotary_table(longest, config.head_size()));
+    loss_ = bench.put({1, 1}, DType::fp64);
+
+    Bench source(cpu, DType::bf16);  // numbers that every precision holds
+    for (const Shard& shard : parameters_->shards()) {
+      const Parameter& parameter = shard.slice->parameter;
+      weights[parameter.name] = source.random(1, parameter.size(), parameter.is_matrix() ? 0.2 : 1);
+    }
+    load_weights();
+  }
+  Model(Bench& bench, const ModelConfig& config) : Model(bench, config, {{0, config.layers}}) {}
+
+  void load_weights() {
+    for (const Shard& shard : parameters_->shards()) bench_.set(shard.master, weights[shard.slice->parameter.name]);
+    parameters_->adopt_masters();
+  }
+
+  /// A training pass with memory of its own.
+  Pass begin_pass(std::span<const Sample> samples) {
+    Backend& backend = bench_.backend();
+    std::vector<const Sample*> members;
+    for (const Sample& sample : samples) members.push_back(&sample);
+    StagedBatch& staged = batches_.emplace_back(backend, config_, most_tokens, 0, 1);
+    staged.pack(members);
+    const Buffer& memory = memories_.emplace_back(backend, DType::byte, 1, 1 << 22);
+    Arena& arena = arenas_.emplace_back(memory->data, memory->bytes());
+    return {.backend = backend,
+            .arena = arena,
+            .tensor_group = alone_,
+            .parameters = *parameters_,
+            .batch = staged.upload(backend, arena),
+            .training = true,
+            .loss_sum = loss_,
+            .rotary_table =
+                config_.positions == Positions::rotary ? rotary_->reshaped(longest, config_.head_size()) : Tensor{},
+            .longest = longest};
+  }
+
+  /// The sums since the last call.
+  Result take_result() {
+    Result result{bench_.get(loss_)(0, 0), {}};
+    for (const Shard& shard : parameters_->shards())
+      result.gradients[shard.slice->parameter.name] = bench_.get(shard.gradient);
+    bench_.backend().zero(loss_);
+    parameters_->begin_step();
+    batches_.clear();
+    arenas_.clear();
+    memories_.clear();
+    return result;
+  }
+
+  /// For a model of one stage.
+  Result train(const std::vector<std::vector<Sample>>& micro_batches) {
+    for (const std::vector<Sample>& samples : micro_batches) {
+      Pass pass = begin_pass(samples);
+      Stage::Saved saved;
+      stages.front().forward(pass, saved, {});
+      stages.front().backward(pass, saved, {});
+    }
+    return take_result();
+  }
+
+  std::deque<Stage> stages;
+  Tensors weights;
+
+ private:
+  Bench& bench_;
+  ModelConfig config_;
+  ParameterTable table_{0, 1};
+  LocalCommunicator alone_;
+  std::optional<ShardedParameters> parameters_;
+  Buffer rotary_;
+  Tensor loss_;
+  std::deque<StagedBatch> batches_;
+  std::deque<Buffer> memories_;
+  std::deque<Arena> arenas_;
+};
+
+/// A gradient tensor is within `tolerance` of its own largest value, plus a hundredth of that of the model's.
+void check_match(const Result& actual, const Result& expected, double tolerance = 1e-5) {
+  CHECK(std::abs(actual.loss - expected.loss) <= std::min(tolerance, 0.01) * expected.loss);
+  const double floor = expected.largest() / 100;
+  REQUIRE(floor > 0);
+  for (const auto& [name, gradient] : expected.gradients) {
+    INFO(name);
+    check_close(actual.gradients.at(name), gradient, tolerance * (gradient.largest() + floor));
+  }
+}
+
+TEST_CASE("roberta-base with 25 tokens has 86,062,105 parameters") {
+  ModelConfig model = preset("roberta-base");
+  model.vocab = 25;
+  ParameterTable table(0, 1);
+  const Stage stage({model, table, {}}, {0, model.layers});
+  CHECK(table.logical_size() == 86'062'105);
+}
+
+TEST_CASE("Zero logits over 33 tokens give ln 33, although the vocabulary is padded", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  Model model(bench, small("esm2-8m", bench.precision()));
+  for (const char* name : {"embedding/tokens/weight", "head/output/bias"})
+    std::ranges::fill(model.weights.at(name).values, 0);
+  model.load_weights();
+  const std::vector<Sample> samples = make_samples({30});
+  CHECK_THAT(model.train({samples}).loss / static_cast<double>(samples[0].targets()),
+             Catch::Matchers::WithinRel(std::log(33.0), 1e-6));
+}
+
+TEST_CASE("Every parameter's gradient matches finite differences of the loss") {
+  Bench bench(cpu, DType::fp32);
+  Model model(bench, each_family(DType::fp32));
+  const std::vector<Sample> samples = make_samples({14, 9});
+  const Result result = model.train({samples});
+  for (const auto& [name, gradient] : result.gradients) {
+    // Half along the gradient and half at random, so that it finds a part that is missing as well as one that is wrong.
+    const Matrix noise = bench.random(1, gradient.cols), original = model.weights[name];
+    const double scale = gradient.largest() + 1e-3;
+    const Matrix direction =
+        Matrix::of(1, gradient.cols, [&](int64_t, int64_t i) { return gradient.values[i] / scale + noise.values[i]; });
+    const auto loss_at = [&, &name = name](double step) {
+      model.weights[name] = Matrix::of(
+          1, original.cols, [&](int64_t, int64_t i) { return original.values[i] + step * direction.values[i]; });
+      model.load_weights();
+      return model.train({samples}).loss;
+    };
+    constexpr double step = 2e-3;
+    const double measured = (loss_at(step) - loss_at(-step)) / (2 * step);
+    const double predicted = sum(gradient.cols, [&](int64_t i) { return gradient.values[i] * direction.values[i]; });
+    const double rounding = 4 * roundoff(DType::fp32) * result.loss / step;
+    CAPTURE(name, measured, predicted);
+    CHECK(std::abs(measured - predicted) <= 2e-3 * std::abs(predicted) + rounding);
+    model.weights[name] = original;
+  }
+}
+
+TEST_CASE("Loss and gradients on each back end and precision follow the CPU's in fp32", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  const ModelConfig config = each_family(bench.precision());
+  const std::vector<Sample> samples = make_samples({longest, 33, 5});
+  Bench reference(cpu, DType::fp32);
+  // A gradient passes through about a hundred roundings, whose errors add as a random walk.
+  const double tolerance = bench.precision() == DType::fp32 ? 1e-5 : 20 * roundoff(bench.precision());
+  check_match(Model(bench, config).train({samples}), Model(reference, config).train({samples}), tolerance);
+}
+
+TEST_CASE("How samples are packed changes neither loss nor gradients, and those without targets add nothing",
+          "[device]") {
+  Bench bench = Bench::on_each_device();
+  Model model(bench, each_family(DType::fp32));
+  const std::vector<Sample> samples = make_samples({longest, 33, 5});
+  check_match(model.train({{samples[1]}, make_samples({1}, 3), {samples[0], samples[2]}}), model.train({samples}));
+}
+
+TEST_CASE("Changing one document leaves its neighbours' output bit-equal", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  Model model(bench, each_family(bench.precision()), {{0, 2}});
+  std::vector<Sample> samples = make_samples({50, 21, 9});
+  const auto output = [&] {
+    Pass pass = model.begin_pass(samples);
+    Stage::Saved saved;
+    return bench.get(model.stages[0].forward(pass, saved, {})[0]);
+  };
+  const Matrix before = output();
+  samples[1].input = make_samples({21}, 100)[0].input;
+  const Matrix after = output();
+  check_equal(after.row_range({0, 50}), before.row_range({0, 50}));
+  check_equal(after.row_range({71, 9}), before.row_range({71, 9}));
+  CHECK(after.row_range({50, 21}) != before.row_range({50, 21}));
+}
+
+TEST_CASE("Two stages with two micro-batches in flight and backward in halves match one stage", "[device]") {
+  Bench bench = Bench::on_each_device();
+  const ModelConfig config = each_family(DType::fp32);
+  const std::vector<std::vector<Sample>> micro_batches{make_samples({longest, 33}), make_samples({20, 11, 5}, 2)};
+  Model model(bench, config, {{0, 2}, {2, 1}});
+
+  std::vector<Pass> passes{model.begin_pass(micro_batches[0]), model.begin_pass(micro_batches[1])};
+  std::array<std::array<Stage::Saved, 2>, 2> saved;
+  std::array<Boundary, 2> crossing;
+  for (const int stage : {0, 1}) {
+    for (const int i : {0, 1}) crossing[i] = model.stages[stage].forward(passes[i], saved[stage][i], crossing[i]);
+  }
+  for (const int stage : {1, 0}) {
+    for (const int i : {0, 1})
+      crossing[i] = model.stages[stage].backward_input(passes[i], saved[stage][i], crossing[i]);
+  }
+  for (const int stage : {0, 1}) {
+    for (const int i : {1, 0}) model.stages[stage].backward_weights(passes[i], saved[stage][i]);
+  }
+  check_match(model.take_result(), Model(bench, config).train(micro_batches));
+}
+
+/// Threads take tasks as they come free, so with several it is chance when each first needs its scratch memory.
+class OneThread : Immovable {
+ public:
+  OneThread() { omp_set_num_threads(1); }
+  ~OneThread() { omp_set_num_threads(before_); }
+
+ private:
+  int before_ = omp_get_max_threads();
+};
+
+TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]") {
+  const OneThread one_thread;
+  const DType precision = GENERATE(DType::fp32, DType::bf16, DType::fp16);
+  const ReplicaConfig config{each_family(precision), {precision}, {1}, most_tokens, longest};
+  const Group world = Group::world();
+  const ProcessGrid grid(world, 1);
+  const Devices devices(grid, DeviceChoice::automatic);
+  Backend& backend = devices.backend();
+  Replica replica(devices, config, plan_memory(devices, config));
+  replica.parameters().initialize(config.seed);
+  replica.parameters().adopt_masters();
+  AdamW optimizer(backend, {{0.9, 0.98}, 1e-6, 0.01, 1}, replica.parameters().shards());
+  MicroBatches batches = replica.make_micro_batches();
+  const Buffer loss(backend, DType::fp64, 1, 1), squared_norm(backend, DType::fp64, 1, 1);
+
+  int64_t number = 0;
+  const auto step = [&](const std::vector<int64_t>& lengths) {
+    batches.pack(make_samples(lengths, 10 * number));
+    replica.compute_gradients(batches, *loss, 0.01F);
+    backend.zero(*squared_norm);
+    optimizer.add_squared_norm(*squared_norm);
+    optimizer.update(++number, 1e-3, *squared_norm, 1);
+    replica.parameters().publish();
+    replica.evaluate(batches, *loss);
+    backend.synchronize();
+  };
+  step({longest, longest, longest, longest, 20, 20});
+  const int64_t allocations = backend.allocations();
+  step({3});
+  step({61, 47, 33, 29, 28, 4});
+  step({longest, 55, 9});
+  CHECK(backend.allocations() == allocations);
+}
+
+TEST_CASE("At most three rectangles cover any range of a rectangle's elements, in order") {
+  const Rectangle whole{{2, 4}, {3, GENERATE(1, 5)}};
+  const int64_t width = whole.cols.count;
+  for (int64_t first = 0; first <= whole.size(); ++first) {
+    for (int64_t end = first; end <= whole.size(); ++end) {
+      std::vector<std::pair<int64_t, int64_t>> expected, covered;
+      for (int64_t i = first; i < end; ++i) expected.emplace_back(2 + i / width, 3 + i % width);
+      const std::vector<Rectangle> boxes = whole.cover({first, end - first});
+      for (const auto& [rows, cols] : boxes) {
+        for (int64_t i = 0; i < rows.count * cols.count; ++i)
+          covered.emplace_back(rows.first + i / cols.count, cols.first + i % cols.count);
+      }
+      CAPTURE(first, end);
+      CHECK(boxes.size() <= 3);
+      CHECK(covered == expected);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace megatrain::test
