@@ -1,0 +1,126 @@
+"""Reading FASTA as people and programs write it, and the corpus that it is cached as."""
+
+import gzip
+import json
+import os
+
+import pytest
+
+from agreement import assert_runs_bit_equal
+from program import REPOSITORY, inspect
+from proteins import ESM, PROTBERT, fasta, random_proteins, unmasked
+from workspace import NO_VALIDATION
+
+CLEAN = b">first protein\nMKTAYIAKQR\nQISFVKSHFS\n>second\nMEEPQSDPSV\n"
+PROTEINS = ["MKTAYIAKQRQISFVKSHFS", "MEEPQSDPSV"]
+FIRST, SECOND = CLEAN[: CLEAN.index(b">second")], CLEAN[CLEAN.index(b">second") :]
+BOM = b"\xef\xbb\xbf"
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "byte order mark": BOM + CLEAN,
+    "joined files with byte order marks": BOM + FIRST + BOM + SECOND,
+    "CRLF": CLEAN.replace(b"\n", b"\r\n"),
+    "CR": CLEAN.replace(b"\n", b"\r"),
+    "lower case": CLEAN.lower(),
+    "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n\n"),
+    "spaces and tabs": CLEAN.replace(b"S", b" S\t").replace(b"\n", b" \n"),
+    "final stars": CLEAN.replace(b"HFS\n", b"HFS*\n").replace(b"PSV\n", b"PSV\n*\n"),
+    "comments": b"; made by hand\n" + CLEAN.replace(b"KQR\n", b"KQR\n;a note\n"),
+    "no final newline": CLEAN.rstrip(),
+    "Latin-1 header": CLEAN.replace(b"protein", b"prot\xe9ine > 5 kDa"),
+    "gzip": gzip.compress(CLEAN),
+    "joined gzips": gzip.compress(FIRST) + gzip.compress(SECOND),
+}
+
+PUBLIC_FILES = REPOSITORY.parent / "shared/corpora/fasta"
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_ordinary_spellings_of_fasta_read_as_the_clean_file(workspace, spelling):
+    report = inspect(workspace.write("input", SPELLINGS[spelling]), "--ids")
+    assert (report["documents"], report["residues"]) == (2, 30)
+    assert report["ids"] == [ESM.encode(protein) for protein in PROTEINS]
+
+
+@pytest.mark.parametrize(("name", "ids"), [("esm", [0, 20, 15, 11, 5, 19, 2]), ("protbert", [2, 21, 12, 15, 6, 20, 3])])
+def test_mktay_has_its_published_ids(workspace, run, name, ids):
+    workspace.use_proteins(["MKTAY"])
+    assert run.batches(1, 1, f"data.tokenizer={name}", "objective.mask_rate=1e-12", NO_VALIDATION)[0]["input"] == ids
+
+
+@pytest.mark.parametrize(("name", "alphabet"), [("esm", ESM), ("protbert", PROTBERT)])
+def test_every_letter_has_its_own_id_except_j_which_is_x(workspace, run, name, alphabet):
+    workspace.use_proteins([alphabet.letters + "J"])
+    sample = run.batches(1, 1, f"data.tokenizer={name}", NO_VALIDATION)[0]
+    assert unmasked(sample, alphabet) == alphabet.letters + "X"
+
+
+def test_a_large_gzip_with_crlf_and_a_very_long_line_reads_whole(workspace):
+    proteins = [*random_proteins(10000), "MKTAY" * 200000]
+    path = workspace.write("large.gz", gzip.compress(fasta(proteins).replace("\n", "\r\n").encode(), 1))
+    report = inspect(path)
+    assert (report["documents"], report["residues"]) == (len(proteins), len("".join(proteins)))
+
+
+def test_a_record_without_residues_is_skipped_with_a_warning_on_every_start(workspace, run):
+    workspace.use_proteins(["", *workspace.proteins])
+    for told in (run.train_until(1), run.train()):
+        assert "records without residues: 1" in told
+        assert "45 proteins to train on" in told
+
+
+@pytest.mark.parametrize("protein", ["A" * 99, "ACGTN" * 19 + "MKWLE"], ids=["99 residues", "95% ACGTN"])
+def test_a_protein_just_short_of_looking_like_nucleotides_is_read(workspace, protein):
+    workspace.use_proteins([protein])
+    assert inspect(workspace.fasta)["residues"] == len(protein)
+
+
+@pytest.mark.skipif(not PUBLIC_FILES.is_dir(), reason="the public FASTA files are not in ../shared/corpora/fasta")
+def test_public_fasta_files_give_the_counts_that_biopython_does():
+    expected = {
+        path.name.removesuffix(".expected.json"): json.loads(path.read_text())
+        for path in PUBLIC_FILES.glob("*.expected.json")
+    }
+    reports = {name: inspect(PUBLIC_FILES / name) for name in expected}
+    counts = {name: {key: report[key] for key in ("documents", "residues")} for name, report in reports.items()}
+    assert counts == expected != {}
+
+
+def test_one_cached_corpus_serves_every_seed_batch_and_sequence_length(workspace, run):
+    run.batches(1, 1, ranks=2)
+    (cached,) = (workspace.folder / "cache").iterdir()
+    written = cached.stat().st_mtime_ns
+    workspace.run("other").train("run.seed=5", "batch.sequences=3", "data.seq_len=20")
+    assert list(cached.parent.iterdir()) == [cached]
+    assert cached.stat().st_mtime_ns == written
+
+    report = inspect(cached, "--ids")
+    ids = [ESM.encode(protein) for protein in workspace.proteins]
+    assert report["ids"] == ids
+    assert (report["documents"], report["tokens"], report["max_id"]) == (50, sum(map(len, ids)), max(map(max, ids)))
+
+
+def test_an_edit_that_keeps_the_size_and_the_date_still_renews_the_cache(workspace, run):
+    workspace.use_proteins(["MKTAY"])
+    run.batches(1, 1, NO_VALIDATION)
+    before = workspace.fasta.stat()
+    workspace.use_proteins(["MKTAW"])
+    os.utime(workspace.fasta, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert unmasked(run.batches(1, 1, NO_VALIDATION)[0]) == "MKTAW"
+
+
+def test_a_cut_cache_file_is_made_again(workspace, run):
+    samples = run.batches(1, 10)
+    (cached,) = (workspace.folder / "cache").iterdir()
+    os.truncate(cached, cached.stat().st_size // 2)
+    assert run.batches(1, 10) == samples
+
+
+def test_a_cached_corpus_trains_like_its_fasta_but_only_with_its_own_alphabet(workspace, run, baseline):
+    run.batches(1, 1)
+    (cached,) = (workspace.folder / "cache").iterdir()
+    workspace.fasta.unlink()
+    assert "protbert alphabet" in run.refusal(f"data.train={cached}", "data.tokenizer=protbert")
+    run.train(f"data.train={cached}")
+    assert_runs_bit_equal(run, baseline())

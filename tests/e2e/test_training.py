@@ -1,0 +1,82 @@
+"""Properties of a training step that have a closed form."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from agreement import assert_tensors_equal, matching
+from program import FAILED
+from proteins import ESM, random_proteins
+from workspace import NO_DROPOUT, NO_VALIDATION
+
+
+def test_the_loss_on_held_out_proteins_falls_from_chance_to_their_entropy(workspace, run):
+    workspace.use_proteins(random_proteins(1000))
+    run.train("model.preset=esm2-8m", "run.steps=60", "optimizer.lr=5e-3", "batch.sequences=16")
+    shares = np.array(list(Counter("".join(workspace.proteins)).values())) / len("".join(workspace.proteins))
+    entropy = -np.sum(shares * np.log(shares))
+    assert run.metric("loss")[0] == pytest.approx(math.log(33), abs=0.1)
+    assert run.metric("valid_loss")[-1] == pytest.approx(entropy, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("setting", "ranks", "tokens"),
+    [
+        ("data.tokenizer=esm", 1, 33),
+        ("data.tokenizer=protbert", 1, 30),
+        ("model.vocab=35", 1, 35),
+        ("parallel.tensor=2", 2, 33),
+    ],
+)
+def test_zero_logits_give_the_log_of_the_vocabulary_without_its_padding(run, setting, ranks, tokens):
+    # The first step's decay takes all of every matrix, and eps leaves Adam nothing to add.
+    erase = ("optimizer.lr=1", "optimizer.weight_decay=1", "optimizer.eps=1e30", "schedule.warmup_steps=0")
+    run.train("run.steps=2", *erase, setting, ranks=ranks)
+    assert run.metric("loss")[1] == matching(math.log(tokens))
+    assert run.metric("valid_loss") == matching([math.log(tokens)])
+
+
+def test_steps_without_targets_have_no_loss_and_move_no_weight(run, initial_weights):
+    run.train("objective.mask_rate=1e-12", "optimizer.weight_decay=0", NO_VALIDATION, ranks=2)
+    assert run.metric("loss") == run.metric("grad_norm") == [0] * 10
+    assert_tensors_equal(run.tensors(10, "model"), initial_weights)
+
+
+@pytest.mark.parametrize("dropout", [None, "model.dropout", "model.attention_dropout"])
+def test_only_dropout_makes_the_same_sample_score_differently_each_time(workspace, dropout):
+    workspace.use_proteins(["M"])
+    rate = [f"{dropout}=0.5"] if dropout else []
+    run = workspace.run("run", "optimizer.lr=0", "batch.sequences=1", "objective.mask_rate=1", NO_VALIDATION)
+    run.train(*NO_DROPOUT, *rate)
+    steps = zip(run.metric("loss"), run.batches(1, 10), strict=True)
+    losses = [loss for loss, sample in steps if sample["input"][1] == ESM.mask]
+    assert len(losses) > 1
+    assert len(set(losses)) == (len(losses) if dropout else 1)
+
+
+def test_initial_weights_have_their_published_distributions(initial_weights):
+    weights = dict(initial_weights)
+    assert not weights["embedding/tokens/weight"][1].any(), "the padding row"
+    assert np.abs(weights.pop("head/dense/weight")).max() == pytest.approx(48**-0.5, rel=0.01), "torch.nn.Linear's"
+    for name, tensor in weights.items():
+        if tensor.ndim == 2:
+            assert (tensor.mean(), tensor.std()) == pytest.approx((0, 0.02), abs=0.002), name
+        else:
+            assert set(tensor) == {1 if name.endswith("norm/weight") else 0}, name
+    matrices = [tensor.flat[:8].tobytes() for tensor in weights.values() if tensor.ndim == 2]
+    assert len(set(matrices)) == len(matrices)
+
+
+def test_another_seed_gives_other_weights_and_batches(run, initial_weights):
+    assert run.batches(1, 1, "run.seed=2") != run.batches(1, 1)
+    run.train_until(1, "optimizer.lr=0", "run.seed=2")
+    name = "layers/0/attention/query/weight"
+    assert not np.any(run.tensors(1, "model")[name] == initial_weights[name])
+
+
+def test_a_diverged_run_stops_with_one_message_and_saves_nothing(run):
+    told = run.train("run.steps=100", "optimizer.lr=1e30", ranks=2, status=FAILED)
+    assert told.count("the run has diverged") == 1
+    assert run.saved_steps() == []

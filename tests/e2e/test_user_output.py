@@ -1,0 +1,102 @@
+"""What the user sees: help, the summary, progress, the log and the metrics."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import termios
+
+import pytest
+
+from program import WRONG_INPUT, megatrain, started
+from proteins import random_proteins
+from workspace import NO_VALIDATION, Run
+
+PROGRESS = r"step \d+/10 +loss \d\.\d+ +[\d,]+ tokens/s +\S+ left"
+
+
+def train_on_a_terminal(run: Run, columns: int) -> str:
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, columns))
+    shown = b""
+    with started(*run.arguments, stderr=terminal) as process:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert process.wait() == 0
+    return shown.decode()
+
+
+def test_help_lists_the_commands_once_under_mpirun():
+    text = megatrain("--help", ranks=2).stdout
+    assert text.count("Usage:") == 1
+    assert {"batches", "eval", "inspect", "keys"} <= set(re.findall(r"^  (\w+)", text, re.MULTILINE))
+
+
+def test_version_is_one_line():
+    assert re.fullmatch(r"megatrain \d+\.\d+\.\d+\n", megatrain("--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("", "CONFIG"),
+        ("tiny.toml --fast", "--fast"),
+        ("batches tiny.toml", "--steps"),
+        ("batches tiny.toml --steps 0:3", "0:3"),
+        ("batches tiny.toml --steps 5:4", "5:4"),
+        ("eval tiny.toml --split train", "--split"),
+        ("inspect absent.h5", "absent.h5"),
+    ],
+)
+def test_a_wrong_command_line_exits_2_and_names_the_fault(workspace, command, named):
+    result = megatrain(*command.split(), cwd=workspace.folder, status=WRONG_INPUT)
+    assert named in result.stderr
+    assert result.stdout == ""
+
+
+def test_the_summary_gives_ranks_precision_parameters_data_and_crops_once(workspace, run):
+    workspace.use_proteins([*random_proteins(20, longest=61), "M" * 62, "K" * 63, "W" * 500])
+    told = run.train(NO_VALIDATION, ranks=3)
+    parameters = sum(tensor.size for tensor in run.tensors(10, "model").values())
+    facts = ["3 ranks", "fp32", f"{parameters:,} parameters", "23 proteins to train on", "2 proteins longer than 62"]
+    assert {fact: told.count(fact) for fact in facts} == dict.fromkeys(facts, 1)
+
+
+def test_a_batch_log_gets_plain_lines_on_standard_error(run):
+    result = megatrain(*run.arguments)
+    assert re.search(f"^{PROGRESS}$", result.stderr, re.MULTILINE)
+    assert "\x1b" not in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_terminal_gets_a_bar_with_loss_speed_and_time_left_and_the_log_file_does_not(run):
+    shown = train_on_a_terminal(run, columns=120)
+    assert re.search(rf"\r\x1b\[K\[=+ +\] {PROGRESS}", shown)
+    assert re.search(rf"\r\x1b\[K\[=+\] {PROGRESS}", shown)
+    log = (run.folder / "log.txt").read_bytes().decode()
+    assert re.search(PROGRESS, log)
+    assert not {"\r", "\x1b"} & set(log)
+
+
+def test_the_bar_never_wraps_on_a_narrow_terminal(run):
+    bars = re.findall(r"\x1b\[K(\[[^\r]*)", train_on_a_terminal(run, columns=40))
+    assert 0 < max(map(len, bars)) < 40
+
+
+def test_the_log_file_keeps_what_each_job_said(run):
+    told = run.train_until(4) + run.train()
+    logged = (run.folder / "log.txt").read_text().splitlines()
+    assert [line.split("  ", 1)[1] for line in logged] == told.splitlines()
+
+
+def test_metrics_have_a_line_a_step_and_one_a_validation(baseline):
+    *steps, validation = map(json.loads, (baseline().folder / "metrics.jsonl").read_text().splitlines())
+    assert validation.keys() == {"step", "valid_loss", "valid_targets"}
+    assert [step["step"] for step in steps] == list(range(1, 11))
+    for step in steps:
+        assert step.keys() == {"step", "loss", "grad_norm", "lr", "tokens", "seconds", "tokens_per_second"}
+        assert step["tokens_per_second"] == pytest.approx(step["tokens"] / step["seconds"])
