@@ -38,7 +38,7 @@ in_bare_root() {
 }
 
 train='bin/megatrain examples/protein.toml run.device=cpu run.dir=/tmp/run run.steps=2 batch.sequences=4'
-in_bare_root "bin/mpirun --oversubscribe -n 2 $train" | tee "$work/output"
+in_bare_root "bin/mpirun --oversubscribe -n 2 $train" 2>&1 | tee "$work/output"
 grep --quiet '^ranks  *2 ranks' "$work/output"
 in_bare_root 'bin/megatrain inspect /tmp/run/checkpoints/step-000002.h5'
 in_bare_root 'bin/mpirun --oversubscribe -n 2 bin/rank_tests "~[large]"'
