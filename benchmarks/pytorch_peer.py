@@ -36,7 +36,7 @@ class SummedLoss(nn.Module):
             "max_position_embeddings": workload.seq_len + 2,
         }
         if workload.family == "esm":
-            settings |= {"mask_token_id": MASK, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+            settings |= {"mask_token_id": MASK, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
             config = transformers.AutoConfig.for_model("esm", position_embedding_type="rotary", token_dropout=True, **settings)
         else:
             config = transformers.AutoConfig.for_model("roberta", type_vocab_size=1, **settings)

@@ -20,7 +20,7 @@ add_library(megatrain_core STATIC
 # What core's headers need, for the kernels and for everything that links core.
 add_library(megatrain_core_headers INTERFACE)
 target_include_directories(megatrain_core_headers INTERFACE "${PROJECT_SOURCE_DIR}")
-target_compile_definitions(megatrain_core_headers INTERFACE MEGATRAIN_WITH_CUDA=0)
+target_compile_definitions(megatrain_core_headers INTERFACE MEGATRAIN_WITH_CUDA=$<BOOL:${with_cuda}>)
 target_link_libraries(megatrain_core_headers INTERFACE megatrain_warnings fmt::fmt megatrain::random123)
 
 target_link_libraries(megatrain_core
@@ -34,7 +34,8 @@ set(kernel_sources
   kernels/layer_norm.cpp
   kernels/lookup.cpp
   kernels/loss.cpp
-  kernels/parameters.cpp)
+  kernels/parameters.cpp
+  kernels/ragged.cpp)
 
 foreach(device cpu guarded)
   add_library(megatrain_${device}_kernels OBJECT ${kernel_sources})
@@ -44,7 +45,7 @@ foreach(device cpu guarded)
 endforeach()
 
 # Only the kernels use the chosen instructions, so that on an older CPU the rest can still say what is wrong.
-target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp)
+target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp cpu/pack_panels.cpp)
 target_link_libraries(megatrain_cpu_kernels PRIVATE xsimd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   target_compile_options(megatrain_cpu_kernels PRIVATE -march=${MEGATRAIN_ARCH} -mprefer-vector-width=512)
@@ -56,3 +57,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   target_compile_options(megatrain_cpu_kernels PRIVATE -Wno-maybe-uninitialized) # its own AVX-512 headers set this off
 endif()
 target_compile_options(megatrain_guarded_kernels PRIVATE -O1) # they need not be fast, and compile much sooner
+
+if(with_cuda)
+  add_subdirectory(cuda)
+endif()

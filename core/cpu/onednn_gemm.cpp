@@ -2,11 +2,12 @@
 
 #include <omp.h>
 
+#include <array>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
-#include <optional>
 
 #include "core/backend/memory.hpp"
+#include "core/cpu/pack_panels.hpp"
 #include "core/kernels/layer_kernels.hpp"
 
 namespace megatrain {
@@ -20,6 +21,10 @@ Layout matrix(DType dtype, int64_t rows, int64_t cols, dnnl::memory::format_tag 
 
 Layout matrix(DType dtype, int64_t rows, int64_t cols, bool transposed = false) {
   return matrix(dtype, rows, cols, transposed ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab);
+}
+
+Layout panels_layout(const GemmShape& shape) {
+  return matrix(DType::bf16, shape.k, shape.n, static_cast<dnnl::memory::format_tag>(dnnl_BA16a64b2a));
 }
 
 /// oneDNN plans for the number of threads that OpenMP offers at the time.
@@ -50,73 +55,59 @@ dnnl::matmul::primitive_desc describe(const dnnl::engine& engine, const GemmShap
 #endif
 }
 
+/// oneDNN packs a plain `b` again for every few hundred rows of `a`. Under a tall `a`, packing it once is faster, if
+/// oneDNN wants the layout that `pack_panels` makes.
+dnnl::matmul::primitive_desc choose(const dnnl::engine& engine, const GemmShape& shape) {
+  using Tag = dnnl::memory::format_tag;
+  if (shape.m >= 256 && shape.input == DType::bf16) {
+    auto packed = describe(engine, shape, matrix(shape.input, shape.k, shape.n, Tag::any));
+    if (packed.weights_desc() == panels_layout(shape)) return packed;
+  }
+  return describe(engine, shape, matrix(shape.input, shape.k, shape.n, shape.transpose_b));
+}
+
 /// A primitive with its arguments. The C++ interface would build a hash map of them on every call.
-class Call {
- public:
-  explicit Call(dnnl::primitive primitive) : primitive_(std::move(primitive)) {}
-
-  void add_argument(int name, const Layout& layout, const dnnl::engine& engine) {
-    memories_.emplace_back(layout, engine, nullptr);
-    arguments_.push_back({name, memories_.back().get()});
-  }
-
-  /// `data` is in the order that the arguments were added.
-  void run(const dnnl::stream& stream, std::initializer_list<void*> data) const {
-    for (size_t i = 0; i < memories_.size(); ++i) memories_[i].set_data_handle(std::data(data)[i]);
-    dnnl::error::wrap_c_api(
-        dnnl_primitive_execute(primitive_.get(), stream.get(), static_cast<int>(arguments_.size()), arguments_.data()),
-        "oneDNN could not run a primitive");
-  }
-
- private:
-  dnnl::primitive primitive_;
-  std::vector<dnnl::memory> memories_;
-  std::vector<dnnl_exec_arg_t> arguments_;
-};
-
 class Plan {
  public:
-  Plan(const dnnl::engine& engine, const GemmShape& shape)
-      : Plan(engine, shape, describe(engine, shape, b_layout(shape))) {}
+  Plan(const dnnl::engine& engine, const GemmShape& shape) {
+    const auto description = choose(engine, shape);
+    primitive_ = dnnl::matmul(description);
+    const auto add_argument = [&](int name, const Layout& layout) {
+      memories_.emplace_back(layout, engine, nullptr);
+      arguments_.push_back({name, memories_.back().get()});
+    };
+    add_argument(DNNL_ARG_SRC, description.src_desc());
+    add_argument(DNNL_ARG_WEIGHTS, description.weights_desc());
+    add_argument(DNNL_ARG_DST, description.dst_desc());
+    add_argument(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
+    if (shape.bias) add_argument(DNNL_ARG_BIAS, description.bias_desc());
 
-  int64_t scratch_bytes() const { return packed_bytes_ + workspace_bytes_; }
+    workspace_bytes_ = static_cast<int64_t>(description.scratchpad_desc().get_size());
+    if (description.weights_desc() == panels_layout(shape)) {
+      panel_bytes_ = static_cast<int64_t>(description.weights_desc().get_size());
+    }
+  }
+
+  int64_t scratch_bytes() const { return panel_bytes_ + workspace_bytes_; }
 
   void run(const dnnl::stream& stream, const Gemm& gemm, std::byte* scratch) const {
-    if (pack_) pack_->run(stream, {gemm.b.data, scratch});
-    multiply_.run(stream,
-                  {gemm.a.data, pack_ ? scratch : gemm.b.data, gemm.c.data, scratch + packed_bytes_, gemm.bias.data});
+    if (panel_bytes_ > 0) pack_panels(gemm.b, gemm.transpose_b, scratch);
+    const std::array<void*, 5> data{gemm.a.data, panel_bytes_ > 0 ? scratch : gemm.b.data, gemm.c.data,
+                                    scratch + panel_bytes_, gemm.bias.data};
+    for (size_t i = 0; i < memories_.size(); ++i) {
+      if (memories_[i].get_data_handle() != data[i]) memories_[i].set_data_handle(data[i]);
+    }
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), stream.get(), static_cast<int>(arguments_.size()), arguments_.data()),
+        "oneDNN could not run a matmul");
   }
 
  private:
-  /// oneDNN packs a plain `b` again for every few hundred rows of `a`. Under a tall `a`, packing it once is faster.
-  static Layout b_layout(const GemmShape& shape) {
-    if (shape.m >= 384 && shape.input == DType::bf16)
-      return matrix(shape.input, shape.k, shape.n, dnnl::memory::format_tag::any);
-    return matrix(shape.input, shape.k, shape.n, shape.transpose_b);
-  }
-
-  Plan(const dnnl::engine& engine, const GemmShape& shape, const dnnl::matmul::primitive_desc& description)
-      : multiply_(dnnl::matmul(description)),
-        workspace_bytes_(static_cast<int64_t>(description.scratchpad_desc().get_size())) {
-    multiply_.add_argument(DNNL_ARG_SRC, description.src_desc(), engine);
-    multiply_.add_argument(DNNL_ARG_WEIGHTS, description.weights_desc(), engine);
-    multiply_.add_argument(DNNL_ARG_DST, description.dst_desc(), engine);
-    multiply_.add_argument(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc(), engine);
-    if (shape.bias) multiply_.add_argument(DNNL_ARG_BIAS, description.bias_desc(), engine);
-
-    const Layout given = matrix(shape.input, shape.k, shape.n, shape.transpose_b);
-    const Layout packed = description.weights_desc();
-    if (packed == given) return;
-    pack_.emplace(dnnl::reorder(dnnl::reorder::primitive_desc(engine, given, engine, packed)));
-    pack_->add_argument(DNNL_ARG_FROM, given, engine);
-    pack_->add_argument(DNNL_ARG_TO, packed, engine);
-    packed_bytes_ = round_up(static_cast<int64_t>(packed.get_size()), 4096);
-  }
-
-  Call multiply_;
-  std::optional<Call> pack_;
-  int64_t workspace_bytes_;
-  int64_t packed_bytes_ = 0;
+  dnnl::matmul primitive_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+  int64_t workspace_bytes_ = 0;
+  int64_t panel_bytes_ = 0;
 };
 
 }  // namespace

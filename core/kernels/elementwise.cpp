@@ -95,23 +95,28 @@ void gelu_backward(Stream& stream, const GeluBackward& k) {
 
 template <class T>
 void rotate(Stream& stream, const Rotate& k) {
-  const int half = static_cast<int>(k.table.cols / 2);
-  const int heads = static_cast<int>(k.heads.cols / k.table.cols);
-  const int packs_a_half = static_cast<int>(ceil_div(half, pack_size));
+  const int size = static_cast<int>(k.table.cols);
+  const int half = size / 2;
+  const int heads = static_cast<int>(k.heads.cols / size);
+  // Half a head is too short for a row's threads, so they form a grid: across its packs, and down the heads.
+  const int across = std::min(static_cast<int>(ceil_div(half, pack_size)), int{RowThreads::count});
+  const int down = RowThreads::count / across;
   for_each_row(
       "rotate", stream, k.heads.rows, KERNEL(Row row) {
+        if (RowThreads::rank() >= across * down) return;
         const float* cosines = k.table.row<float>(k.positions.as<int32_t>()[row.index]);
-        const Pack direction(k.inverse ? -1.0F : 1.0F);
-        // Half a head is too short to share, so the row's threads take whole packs of different heads.
-        for (int task = RowThreads::rank(); task < heads * packs_a_half; task += RowThreads::count) {
-          const Lanes at = Lanes{task % packs_a_half * pack_size, pack_size}.before(half);
-          T* low = k.heads.row<T>(row.index) + task / packs_a_half * k.table.cols;
+        T* values = k.heads.row<T>(row.index);
+        for (int first = RowThreads::rank() % across * pack_size; first < half; first += across * pack_size) {
+          const Lanes at = Lanes{first, pack_size}.before(half);
           const Pack cosine = load(cosines, at);
-          const Pack sine = load(cosines + half, at) * direction;
-          const Pack a = load(low, at);
-          const Pack b = load(low + half, at);
-          store(low, at, a * cosine - b * sine);
-          store(low + half, at, fma(a, sine, b * cosine));
+          const Pack sine = load(cosines + half, at) * Pack(k.inverse ? -1.0F : 1.0F);
+          for (int head = RowThreads::rank() / across; head < heads; head += down) {
+            T* low = values + int64_t{head} * size;
+            const Pack a = load(low, at);
+            const Pack b = load(low + half, at);
+            store(low, at, a * cosine - b * sine);
+            store(low + half, at, fma(a, sine, b * cosine));
+          }
         }
       });
 }
