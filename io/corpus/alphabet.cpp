@@ -34,7 +34,7 @@ Alphabet::Alphabet(std::string_view name) : name_(name) {
     begin = add("[CLS]");
     end = add("[SEP]");
     mask = add("[MASK]");
-    add_residues("LAGVESIKRDTPNQFYHMCWXUBZO");
+    add_residues("LAGVESIKRDTPNQFYMHCWXUBZO");
   } else {
     throw InputError("There is no alphabet named {}. These exist: {}.", name, fmt::join(names(), ", "));
   }
