@@ -38,7 +38,9 @@ void CheckpointFolder::prune(int64_t keep, int64_t keep_every) const {
 
 void CheckpointFolder::remove_partial_files() const {
   for (const auto& entry : fs::directory_iterator(folder_)) {
-    if (entry.path().extension() == PendingFile::suffix) fs::remove(entry.path());
+    // Open MPI keeps files of its own beside an open one, such as NAME.partial.data.0.
+    const fs::path& path = entry.path();
+    if (path.extension() == PendingFile::suffix || path.stem().stem().extension() == PendingFile::suffix) fs::remove(path);
   }
 }
 
