@@ -8,6 +8,7 @@
 #include "parallel/cores.hpp"
 #include "parallel/mpi/session.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/devices.hpp"
 
 namespace megatrain {
 namespace {
@@ -38,7 +39,15 @@ int run_tests(const Group& world, int argc, char** argv) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using namespace megatrain;
   const Session session;
-  require_instruction_set();
+  try {
+    session.world().together([] {
+      require_instruction_set();
+      test::devices();  // Catch2 2 crashes if a generator throws
+    });
+  } catch (const Failure& error) {
+    session.report_failure(error.what(), 1, true);
+    return 1;
+  }
   const Threads threads(share_cores(session.world().node()).threads);
   return run_tests(session.world(), argc, argv);
 }
