@@ -56,6 +56,8 @@ if(MEGATRAIN_TESTS)
   require_package(Catch2 "Catch2, 2.13 or later [catch2]")
 endif()
 
+include("${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake")
+
 list(JOIN missing "\n  " report)
 file(WRITE "${PROJECT_BINARY_DIR}/missing.txt" "${report}")
 if(missing)

@@ -2,31 +2,36 @@
 
 #include <memory>
 
-#include "core/communicator.hpp"
+#include "core/cuda/cuda_backend.hpp"
 #include "parallel/process_grid.hpp"
 
 namespace megatrain {
 
-enum class DeviceChoice : uint8_t { automatic, cpu };
+enum class DeviceChoice : uint8_t { automatic, cpu, cuda };
 
 /// This rank's back end, and the grid's communicators for its memory. All ranks get the same kind.
 class Devices : Immovable {
  public:
-  Devices(const ProcessGrid& grid, DeviceChoice choice);
+  /// If `cuda` is asked for and any rank cannot have it, all ranks throw an InputError.
+  Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& notify = {});
 
   Backend& backend() const { return *backend_; }
   Communicator& world() const { return *world_; }
   Communicator& tensor() const { return *tensor_; }
   Communicator& data() const { return *data_; }
 
-  DeviceChoice chosen() const { return chosen_; }
+  DeviceChoice chosen() const { return backend_->device() == Device::cuda ? DeviceChoice::cuda : DeviceChoice::cpu; }
+  /// Why `automatic` chose as it did, as a clause. It is empty where the device was named.
+  const std::string& reason() const { return reason_; }
   /// The fastest precision that every rank's hardware has.
   DType best_precision() const { return best_precision_; }
 
  private:
+  /// Gives every rank a CUDA back end, or gives none and returns the obstacle.
+  std::string open_gpus(const ProcessGrid& grid, const Notify& notify);
   std::unique_ptr<Communicator> connect(const Group& group) const;
 
-  DeviceChoice chosen_ = DeviceChoice::cpu;
+  std::string reason_;
   DType best_precision_ = DType::fp32;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Communicator> world_, tensor_, data_;

@@ -67,7 +67,7 @@ Job::Job(const Group& world, Config settings, bool training, Log& log)
       grid(make_grid(world, config)),
       cores(share_cores(grid.node)),
       threads(cores.threads),
-      devices(grid, config.run.device),
+      devices(grid, config.run.device, [&log](const std::string& note) { log.say("{}", note); }),
       data(world, config, log),
       memory(resolve_and_plan(*this, training)),
       replica(make_replica(*this, training)) {}

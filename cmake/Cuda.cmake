@@ -1,0 +1,67 @@
+# Decides whether the CUDA back end is built, sets `with_cuda`, and adds what it lacks to `missing`.
+set(MEGATRAIN_CUDA OFF CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
+set_property(CACHE MEGATRAIN_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(with_cuda OFF)
+if(NOT MEGATRAIN_CUDA)
+  return()
+endif()
+set(or_cpu_only "or -DMEGATRAIN_CUDA=OFF for the CPU alone")
+
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE) # so that loading a module and trying again works
+  string(TOUPPER "${MEGATRAIN_CUDA}" choice)
+  if(choice STREQUAL "AUTO")
+    message(STATUS "No working nvcc was found, so this build is for the CPU alone")
+  else()
+    list(APPEND missing "nvcc, from CUDA 12 or later, ${or_cpu_only}")
+  endif()
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for: A100, H100 and, through PTX, later ones")
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  list(APPEND missing "CUDA 12 or later (nvcc is ${CMAKE_CUDA_COMPILER_VERSION}), ${or_cpu_only}")
+  return()
+endif()
+set(with_cuda ON)
+
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION) # CMake before 3.25.2 does not know nvcc's flag
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+
+# Only the runtime is linked, and statically, so the program starts where nothing of NVIDIA's is installed.
+add_library(megatrain_cuda INTERFACE)
+target_link_libraries(megatrain_cuda INTERFACE CUDA::cudart_static ${CMAKE_DL_LIBS})
+
+# The other libraries are loaded when a GPU is used, from LD_LIBRARY_PATH or else from where they are found now.
+function(require_at_run_time name header what)
+  set(prefixes ${ARGN} "${CUDAToolkit_LIBRARY_DIR}/.." "${CUDAToolkit_BIN_DIR}/..")
+  find_path(${name}_INCLUDE_DIR ${header} HINTS ${prefixes} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY ${name} HINTS ${prefixes} PATH_SUFFIXES lib64 lib)
+  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+    set(missing ${missing} "${what}, ${or_cpu_only}" PARENT_SCOPE)
+    return()
+  endif()
+  target_include_directories(megatrain_cuda SYSTEM INTERFACE "${${name}_INCLUDE_DIR}")
+  get_filename_component(folder "${${name}_LIBRARY}" DIRECTORY)
+  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    target_link_options(megatrain_cuda INTERFACE "LINKER:-rpath,${folder}")
+  endif()
+endfunction()
+
+require_at_run_time(cublasLt cublasLt.h "cuBLASLt")
+require_at_run_time(cudnn cudnn_graph.h "cuDNN 9" $ENV{CUDNN_ROOT} $ENV{CUDNN_HOME})
+require_at_run_time(nccl nccl.h "NCCL" $ENV{NCCL_ROOT} $ENV{NCCL_HOME})
+
+find_path(cudnn_frontend_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SOURCE_DIR}/.deps/cudnn-frontend/include")
+if(NOT cudnn_frontend_INCLUDE_DIR)
+  list(APPEND missing "cuDNN's frontend headers, 1.19, which scripts/setup can fetch, ${or_cpu_only}")
+endif()

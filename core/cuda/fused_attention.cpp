@@ -1,0 +1,118 @@
+#include "core/cuda/fused_attention.hpp"
+
+#include "core/attention/tiled_attention.hpp"
+#include "core/backend/memory.hpp"
+#include "core/cuda/runtime.hpp"
+#include "core/kernels/ragged_kernels.hpp"
+
+namespace megatrain {
+namespace {
+
+/// What one pass needs besides the attention's own tensors.
+struct Temporaries {
+  Temporaries(Arena& arena, const RaggedShape& shape, int64_t workspace_bytes)
+      : lengths(arena.take(DType::int32, 1, shape.segments)),
+        packed_offsets(arena.take(DType::int64, 1, shape.segments + 1)),
+        output_offsets(arena.take_like(packed_offsets)),
+        log_sum_offsets(arena.take_like(packed_offsets)),
+        seed(arena.take(DType::int64, 1, 1)),
+        seed_offset(arena.take_like(seed)),
+        padded_log_sums(shape.pads_log_sums() ? arena.take(DType::fp32, shape.segments * shape.heads, shape.longest)
+                                              : Tensor{}),
+        workspace(arena.take(DType::byte, 1, workspace_bytes)) {}
+
+  Tensor lengths, packed_offsets, output_offsets, log_sum_offsets, seed, seed_offset, padded_log_sums, workspace;
+};
+
+Temporaries in_scratch(Stream& stream, const RaggedShape& shape, int64_t workspace_bytes) {
+  Arena measure;
+  [[maybe_unused]] const Temporaries sizes(measure, shape, workspace_bytes);
+  Arena arena(stream.scratch(measure.peak()), measure.peak());
+  return {arena, shape, workspace_bytes};
+}
+
+}  // namespace
+
+FusedAttention::FusedAttention(Backend& backend, int gpu_capability, Notify notify)
+    : backend_(backend), capability_(gpu_capability), notify_(std::move(notify)) {}
+
+void FusedAttention::forward(const Attention& attention) {
+  const Graphs* graphs = graphs_for(attention);
+  if (graphs == nullptr) return tiled_attention(backend_, attention);
+  run(graphs->forward, attention, nullptr);
+  backend_.zero(attention.output.row_range(attention.filler()));
+}
+
+void FusedAttention::backward(const Attention& attention, const AttentionGradients& gradients) {
+  const Graphs* graphs = graphs_for(attention);
+  if (graphs == nullptr) return tiled_attention_backward(backend_, attention, gradients);
+  run(graphs->backward, attention, &gradients);
+  backend_.zero(gradients.packed.row_range(attention.filler()));
+}
+
+const FusedAttention::Graphs* FusedAttention::graphs_for(const Attention& attention) {
+  if (attention.segments.empty()) return nullptr;
+  if (const std::string_view reason = unfit_for_cudnn(attention); !reason.empty()) {
+    say_once(reason);
+    return nullptr;
+  }
+  const RaggedShape shape(attention, capability_);
+  auto found = graphs_.find(shape);
+  if (found == graphs_.end()) found = graphs_.emplace(shape, build(shape)).first;
+  return found->second ? &*found->second : nullptr;
+}
+
+std::optional<FusedAttention::Graphs> FusedAttention::build(const RaggedShape& shape) {
+  try {
+    if (!cudnn_) cudnn_.emplace(handle_of(backend_));
+    Graphs graphs{{*cudnn_, shape, Direction::forward}, {*cudnn_, shape, Direction::backward}};
+    say_once({});
+    return graphs;
+  } catch (const CudnnDeclines& refusal) {
+    say_once(refusal.what());
+    return std::nullopt;
+  }
+}
+
+void FusedAttention::run(const AttentionGraph& graph, const Attention& attention, const AttentionGradients* gradients) {
+  const Temporaries own = in_scratch(backend_, {attention, capability_}, graph.workspace_bytes());
+  launch(backend_, DescribeSegments{attention.segment_starts, own.lengths, own.packed_offsets, own.output_offsets,
+                                    own.log_sum_offsets, attention.query.cols, attention.heads});
+  if (attention.dropout.rate > 0) {
+    launch(backend_, SeedDropout{attention.dropout.key, attention.segments.front().sample, attention.first_head,
+                                 own.seed, own.seed_offset});
+  }
+  RaggedOperands operands{.query = attention.query.data,
+                          .key = attention.key.data,
+                          .value = attention.value.data,
+                          .output = attention.output.data,
+                          .log_sums = own.padded_log_sums ? own.padded_log_sums.data : attention.log_sums.data,
+                          .lengths = own.lengths.data,
+                          .packed_offsets = own.packed_offsets.data,
+                          .output_offsets = own.output_offsets.data,
+                          .log_sum_offsets = own.log_sum_offsets.data,
+                          .seed = own.seed.data,
+                          .seed_offset = own.seed_offset.data,
+                          .workspace = own.workspace.data};
+  const bool is_backward = gradients != nullptr;
+  if (is_backward) {
+    operands.d_output = gradients->output.data;
+    operands.d_query = gradients->query().data;
+    operands.d_key = gradients->key().data;
+    operands.d_value = gradients->value().data;
+  }
+  const MoveLogSums move{attention.segment_starts, attention.log_sums, own.padded_log_sums, is_backward};
+  if (own.padded_log_sums && is_backward) launch(backend_, move);
+  graph.run(*cudnn_, operands);
+  if (own.padded_log_sums && !is_backward) launch(backend_, move);
+}
+
+void FusedAttention::say_once(std::string_view why_tiled) {
+  if (said_.contains(why_tiled)) return;
+  said_.emplace(why_tiled);
+  if (notify_)
+    notify_(why_tiled.empty() ? "Attention is cuDNN's."
+                              : fmt::format("Attention is tiled, which is slower: {}", why_tiled));
+}
+
+}  // namespace megatrain

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/backend/backend.hpp"
+
+namespace megatrain {
+
+/// Throws a Failure unless `status` is cudaSuccess.
+void check_cuda(cudaError_t status, const char* call);
+
+using CudaStream = Owned<cudaStream_t, cudaStreamDestroy>;
+using CudaEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+
+/// The blocks of an urgent stream's kernels are scheduled ahead of the others'.
+enum class Priority : uint8_t { ordinary, urgent };
+
+CudaStream make_cuda_stream(Priority priority);
+CudaEvent make_cuda_event();
+
+/// `stream` is a CUDA back end's.
+cudaStream_t handle_of(Stream& stream);
+
+/// Whether the program has code that the current GPU can run.
+cudaError_t find_kernel_image();
+
+}  // namespace megatrain
