@@ -26,7 +26,7 @@ MicroBatch = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]
 class SummedLoss(nn.Module):
     def __init__(self, workload: Workload, compiled: bool) -> None:
         super().__init__()
-        settings = {
+        settings: dict[str, float] = {
             "vocab_size": VOCAB,
             "pad_token_id": PAD,
             "num_hidden_layers": workload.layers,
@@ -37,7 +37,9 @@ class SummedLoss(nn.Module):
         }
         if workload.family == "esm":
             settings |= {"mask_token_id": MASK, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-            config = transformers.AutoConfig.for_model("esm", position_embedding_type="rotary", token_dropout=True, **settings)
+            config = transformers.AutoConfig.for_model(
+                "esm", position_embedding_type="rotary", token_dropout=True, **settings
+            )
         else:
             config = transformers.AutoConfig.for_model("roberta", type_vocab_size=1, **settings)
         model = transformers.AutoModelForMaskedLM.from_config(config, attn_implementation="sdpa")
@@ -48,7 +50,9 @@ class SummedLoss(nn.Module):
             for layer in self.body.encoder.layer:
                 layer.compile(dynamic=True)
 
-    def forward(self, ids: torch.Tensor, real: torch.Tensor, targets: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, ids: torch.Tensor, real: torch.Tensor, targets: torch.Tensor, labels: torch.Tensor
+    ) -> torch.Tensor:
         hidden = self.body(input_ids=ids, attention_mask=real).last_hidden_state
         return nn.functional.cross_entropy(self.head(hidden.flatten(0, 1)[targets]).float(), labels, reduction="sum")
 
@@ -118,7 +122,11 @@ def main() -> None:
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    print(json.dumps({"seconds": seconds, "version": f"PyTorch {torch.__version__}, Transformers {transformers.__version__}"}))
+    print(
+        json.dumps(
+            {"seconds": seconds, "version": f"PyTorch {torch.__version__}, Transformers {transformers.__version__}"}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ class Comparison:
         output, peak = run_together([[*command, f"--rank={rank}"] for rank in range(processes)], settings)
         result = json.loads(output.splitlines()[-1])
         self.peer_version = result["version"]
-        return Timing(f"PyTorch {mode}, {micro_tokens} tokens at once", sum(result["seconds"][self.args.warmup :]), peak)
+        return Timing(
+            f"PyTorch {mode}, {micro_tokens} tokens at once", sum(result["seconds"][self.args.warmup :]), peak
+        )
 
     def gemm_flops_a_second(self) -> float:
         program = str(self.args.megatrain.parent / "gemm_rate")
@@ -90,7 +92,8 @@ class Comparison:
         rate = self.gemm_flops_a_second()
         least_seconds = sum(map(WORKLOADS[self.workload].training_flops, self.lengths)) / rate
         place = f"{CORES} cores" if self.args.device == "cpu" else "one GPU"
-        print(f"\n{self.workload} at {WORKLOADS[self.workload].seq_len} tokens, {self.precision}, {place}; GEMM runs at {rate / 1e9:,.0f} GFLOP/s")
+        print(f"\n{self.workload} at {WORKLOADS[self.workload].seq_len} tokens, {self.precision}, {place}")
+        print(f"A large GEMM runs at {rate / 1e9:,.0f} GFLOP/s.")
         print(f"{'':42} {'tokens/s':>10} {'of GEMM':>8} {'peak host MiB':>14}")
 
         def show(timing: Timing) -> Timing:
@@ -101,7 +104,8 @@ class Comparison:
         show(ours)
         peers = [show(self.time_peer(mode, size)) for mode in self.args.modes for size in self.args.peer_micro_tokens]
         best = min(peers, key=lambda timing: timing.seconds)
-        print(f"ratio {best.seconds / ours.seconds:.2f} to the best of {self.peer_version}, in {ours.peak_bytes / best.peak_bytes:.2f} of its memory")
+        ratio, memory = best.seconds / ours.seconds, ours.peak_bytes / best.peak_bytes
+        print(f"ratio {ratio:.2f} to the best of {self.peer_version}, in {memory:.2f} of its memory")
 
 
 def main() -> None:
