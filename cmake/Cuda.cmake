@@ -1,5 +1,5 @@
 # Decides whether the CUDA back end is built, sets `with_cuda`, and adds what it lacks to `missing`.
-set(MEGATRAIN_CUDA OFF CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
+set(MEGATRAIN_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
 set_property(CACHE MEGATRAIN_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(with_cuda OFF)
 if(NOT MEGATRAIN_CUDA)

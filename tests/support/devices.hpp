@@ -8,6 +8,7 @@
 
 #include "core/cpu/cpu_backend.hpp"
 #include "core/cpu/guarded_backend.hpp"
+#include "core/cuda/cuda_backend.hpp"
 #include "core/error.hpp"
 
 namespace megatrain::test {
@@ -21,6 +22,9 @@ struct TestDevice {
 
 constexpr TestDevice cpu{"cpu", [] { return make_cpu_backend(); }};
 constexpr TestDevice guarded{"guarded", [] { return make_guarded_backend(); }};
+#if MEGATRAIN_WITH_CUDA
+constexpr TestDevice cuda{"cuda", [] { return make_cuda_backend(find_gpus().gpus.at(0)); }};
+#endif
 
 /// The back ends whose memory MPI can reach, and that any number of ranks can share.
 inline std::vector<TestDevice> host_devices() { return {cpu, guarded}; }
@@ -29,6 +33,9 @@ inline std::vector<TestDevice> host_devices() { return {cpu, guarded}; }
 /// Tests over these have the tag [device], and reach their memory only through copies.
 inline std::vector<TestDevice> devices() {
   std::vector<TestDevice> present = host_devices();
+#if MEGATRAIN_WITH_CUDA
+  if (!find_gpus().gpus.empty()) present.push_back(cuda);
+#endif
   if (const char* wanted = std::getenv("MEGATRAIN_TEST_DEVICE")) {
     std::erase_if(present, [&](const TestDevice& device) { return device.name != wanted; });
     if (present.empty()) throw Failure("MEGATRAIN_TEST_DEVICE names {}, which is not present", wanted);
