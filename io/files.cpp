@@ -1,6 +1,7 @@
 #include "io/files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,21 +13,14 @@
 #include "core/error.hpp"
 
 namespace megatrain {
-namespace {
 
-class Descriptor : Immovable {
- public:
-  explicit Descriptor(const fs::path& path) : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (number_ < 0) throw Failure("{}: cannot be opened: {}.", path.string(), system_error_text());
-  }
-  ~Descriptor() { close(number_); }
-  int number() const { return number_; }
+Descriptor::Descriptor(const fs::path& path) : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (number_ < 0) throw Failure("{}: cannot be opened: {}.", path.string(), system_error_text());
+}
 
- private:
-  int number_;
-};
+Descriptor::~Descriptor() { close(number_); }
 
-}  // namespace
+bool Descriptor::is_locked_by_another() const { return flock(number_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; }
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 

@@ -11,6 +11,20 @@ namespace megatrain {
 
 namespace fs = std::filesystem;
 
+/// An open file or folder, for reading.
+class Descriptor : Immovable {
+ public:
+  explicit Descriptor(const fs::path& path);
+  ~Descriptor();
+
+  int number() const { return number_; }
+  /// Otherwise this one now holds the lock, if the file system has locks, until it closes or its process dies.
+  bool is_locked_by_another() const;
+
+ private:
+  int number_;
+};
+
 /// What errno says.
 std::string system_error_text();
 

@@ -2,11 +2,6 @@
 
 namespace megatrain {
 
-void MicroBatches::reserve(int64_t count) {
-  while (std::ssize(staged_) < count)
-    staged_.emplace_back(*backend_, *model_, micro_tokens_, tensor_rank_, tensor_size_);
-}
-
 void MicroBatches::pack(std::span<const Sample> samples) {
   lengths_.clear();
   int64_t tokens = 0;
@@ -15,12 +10,12 @@ void MicroBatches::pack(std::span<const Sample> samples) {
     tokens += std::ssize(sample.input);
   }
   const auto placed = balancer_.deal(lengths_, ceil_div(tokens, micro_tokens_), static_cast<double>(micro_tokens_));
-  reserve(placed.empty() ? 0 : placed.back().bin + 1);
 
   count_ = 0;
   for (size_t i = 0; i < placed.size(); ++i) {
     members_.push_back(&samples[placed[i].item]);
     if (i + 1 < placed.size() && placed[i + 1].bin == placed[i].bin) continue;
+    if (count_ == staged_.size()) staged_.emplace_back(*backend_, *model_, micro_tokens_, tensor_rank_, tensor_size_);
     staged_[count_++].pack(members_);
     members_.clear();
   }

@@ -15,8 +15,6 @@ class MicroBatches {
         tensor_rank_(tensor_rank),
         tensor_size_(tensor_size) {}
 
-  /// Sets aside room for `count` micro-batches.
-  void reserve(int64_t count);
   /// The back end must have finished with the previous ones. No sample is longer than `micro_tokens`.
   void pack(std::span<const Sample> samples);
 

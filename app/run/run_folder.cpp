@@ -30,6 +30,10 @@ RunFolderClaim::RunFolderClaim(const Group& world, const fs::path& folder) {
     std::error_code unreachable;
     const bool is_new = !fs::exists(folder, unreachable);
     require_writable_folder(folder, "the run folder (run.dir)");
+    if (lock_.emplace(folder).is_locked_by_another()) {
+      throw InputError("{}: another job is training in this folder. Stop it, or choose another run.dir.",
+                       folder.string());
+    }
     if (is_new) created_ = folder;
     const CheckpointFolder checkpoints(folder);
     if (fs::exists(checkpoints.path())) require_writable_folder(checkpoints.path(), "the run's checkpoint folder");

@@ -7,8 +7,8 @@
 
 namespace megatrain {
 
-/// Creates the run folder, or throws an InputError on all ranks if training could not write it or would overwrite a
-/// config of the user's. A folder that it made and that is still empty goes again at the end.
+/// Creates and locks the run folder. Throws an InputError on all ranks if training could not write it, would overwrite
+/// a config of the user's, or is already under way there. A folder that it made goes again at the end if it is empty.
 class RunFolderClaim : Immovable {
  public:
   RunFolderClaim(const Group& world, const fs::path& folder);
@@ -16,6 +16,7 @@ class RunFolderClaim : Immovable {
 
  private:
   fs::path created_;
+  std::optional<Descriptor> lock_;
 };
 
 enum class OnDamage : uint8_t { set_aside, skip };

@@ -3,7 +3,7 @@
 import pytest
 
 from agreement import assert_runs_bit_equal
-from program import inspect
+from program import WRONG_INPUT, inspect, started
 
 
 @pytest.fixture
@@ -91,3 +91,12 @@ def test_a_run_folder_can_be_moved_and_go_on(workspace, stopped, baseline):
     stopped.folder.rename(moved.folder)
     assert "Resuming after step 4" in moved.train()
     assert_runs_bit_equal(moved, baseline())
+
+
+def test_a_second_job_is_refused_while_the_first_runs_and_not_once_it_is_dead(run):
+    with started(*run.arguments, "run.steps=1000000") as first:
+        assert any(line.startswith("step 1/") for line in first.stderr)
+        assert "another job is training in this folder" in run.train(status=WRONG_INPUT)
+        first.kill()
+    run.train()
+    assert run.saved_steps() == [10]
