@@ -43,7 +43,7 @@ void say_summary(Log& log, const Job& job) {
           job.grid.data.size(), job.grid.tensor.size(), config.parallel.zero, counted(job.cores.threads, "thread"));
   log.say("device     {}, {}; at most {} a rank", job.devices.backend().description(),
           name_of(job.replica.config().state.precision), format_bytes(job.memory.total()));
-  if (!job.devices.reason().empty()) log.say("           chosen because {}", job.devices.reason());
+  if (!job.devices.reason().empty()) log.say("           auto chose this device because {}", job.devices.reason());
   log.say("model      {}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
           counted(model.heads, "head"), counted(job.replica.parameter_count(), "parameter"));
   log.say("data       {}: {} to train on, {} to validate, {} to test", config.data.train.filename().string(),

@@ -18,8 +18,8 @@ build_kokkos() {
     "${apt[@]}" source --download-only trilinos
     tar -xf trilinos_*.orig.tar.* --strip-components=2 --wildcards '*/packages/kokkos/*'
     cmake -S kokkos -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_CXX_STANDARD=17 \
-      -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DKokkos_ENABLE_OPENMP=ON -DKokkos_ENABLE_LIBDL=ON
+      -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DKokkos_ENABLE_OPENMP=ON
     cmake --build build --parallel "$(nproc)" --target install
-  ) >&2
+  ) >/dev/null
   rm -rf "$work"
 }

@@ -12,7 +12,7 @@ install_packages() {
   ((EUID == 0)) || apt=(sudo "${apt[@]}")
   echo "Installing with apt: $*" >&2
   "${apt[@]}" update >&2 || true # one unreachable mirror need not stop the rest
-  "${apt[@]}" install --yes --no-install-recommends "$@" >&2
+  "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null
 }
 
 # install_for_commands COMMAND:PACKAGE...
