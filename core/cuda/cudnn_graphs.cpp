@@ -17,9 +17,10 @@ using Node = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 constexpr size_t oldest_cudnn = 90600;  // the first with ragged log sums
 
-/// Names a graph's tensors when it runs.
+/// Names a graph's tensors when it runs. The frontend numbers its own from 1, and would take a name that one graph does
+/// not use, and with it the address given for that name, so these start far above.
 enum Uid : int64_t {
-  query = 1,
+  query = 1 << 20,
   key,
   value,
   output,
