@@ -180,13 +180,15 @@ TEST_CASE("Every parameter's gradient matches finite differences of the loss") {
   Model model(bench, each_family(DType::fp32));
   const std::vector<Sample> samples = make_samples({14, 9});
   const Result result = model.train({samples});
-  for (const auto& [name, gradient] : result.gradients) {
+  for (const auto& entry : result.gradients) {
+    const std::string& name = entry.first;
+    const Matrix& gradient = entry.second;
     // Half along the gradient and half at random, so that it finds a part that is missing as well as one that is wrong.
     const Matrix noise = bench.random(1, gradient.cols), original = model.weights[name];
     const double scale = gradient.largest() + 1e-3;
     const Matrix direction =
         Matrix::of(1, gradient.cols, [&](int64_t, int64_t i) { return gradient.values[i] / scale + noise.values[i]; });
-    const auto loss_at = [&, &name = name](double step) {
+    const auto loss_at = [&](double step) {
       model.weights[name] = Matrix::of(
           1, original.cols, [&](int64_t, int64_t i) { return original.values[i] + step * direction.values[i]; });
       model.load_weights();

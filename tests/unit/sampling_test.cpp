@@ -97,8 +97,8 @@ std::multiset<Document> contents(const DocumentSet& set) {
 }
 
 TEST_CASE("A held-out range keeps repeats together, however the file is ordered") {
-  std::vector<Document> documents;
-  for (int i = 0; i < 40; ++i) documents.emplace_back(1 + i % 13, static_cast<uint8_t>(4 + i % 13));
+  std::vector<Document> documents(40);
+  for (size_t i = 0; i < documents.size(); ++i) documents[i].assign(1 + i % 13, static_cast<uint8_t>(4 + i % 13));
   const Group world = Group::world();
   const TemporaryFolder folder(world);
   const Corpus corpus = write_corpus(folder / "scattered.h5", documents);
