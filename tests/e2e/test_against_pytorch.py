@@ -43,9 +43,9 @@ def test_proteins_that_span_many_attention_tiles_match_transformers(workspace, p
     assert_step_matches_transformers(run, preset)
 
 
-def test_bert_on_the_protbert_alphabet_with_spare_tokens_matches_transformers(workspace):
-    run = workspace.run("run", "model.preset=bert-base", "data.tokenizer=protbert", "model.vocab=45", *NO_DROPOUT)
-    assert_step_matches_transformers(run, "bert-base")
+def test_protbert_on_its_own_alphabet_with_spare_tokens_matches_transformers(workspace):
+    run = workspace.run("run", "model.preset=protbert", "data.tokenizer=protbert", "model.vocab=45")
+    assert_step_matches_transformers(run, "protbert")
 
 
 def test_micro_batches_without_targets_add_nothing_to_the_step(workspace):

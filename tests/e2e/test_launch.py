@@ -1,5 +1,6 @@
 """How the program meets its launcher, its cores and its paths."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -22,7 +23,13 @@ def on_cores(count: int) -> list[str]:
     return ["taskset", "--cpu-list", ",".join(map(str, one_cpu_a_core()[:count]))]
 
 
-needs_two_cores = pytest.mark.skipif(len(one_cpu_a_core()) < 2, reason="it needs two cores")
+def usable_cores() -> float:
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return min(len(one_cpu_a_core()), math.inf if quota == "max" else int(quota) / int(period))
+
+
+needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="it needs two cores")
 
 
 @pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE"])

@@ -54,13 +54,26 @@ def test_more_tensor_ranks_than_targets_match_one_rank(workspace):
     assert_runs_match(three, one)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_gradient_of_512_micro_batches_matches_that_of_one(workspace, precision):
-    workspace.use_proteins(random_proteins(512, shortest=8, longest=14))  # no two fit in 16 tokens
-    settings = (f"run.precision={precision}", "batch.sequences=512", "objective.mask_rate=0.5", NO_VALIDATION)
-    many = workspace.run("many", *settings).gradient_of(1, "batch.micro_tokens=16")
-    one = workspace.run("one", *settings).gradient_of(1, "batch.micro_tokens=8192")
+@pytest.fixture
+def step_of_512(workspace):
+    """Settings for a step of 512 proteins, no two of which fit in 16 tokens."""
+    workspace.use_proteins(random_proteins(512, shortest=8, longest=14))
+    return "batch.sequences=512", "batch.micro_tokens=16", "objective.mask_rate=0.5", NO_VALIDATION
+
+
+def test_the_gradient_of_512_micro_batches_matches_that_of_one(workspace, step_of_512):
+    many = workspace.run("many", *step_of_512).gradient_of(1)
+    one = workspace.run("one", *step_of_512).gradient_of(1, "batch.micro_tokens=8192")
     assert_tensors_match(many, one)
+
+
+@pytest.mark.parametrize("env", [{}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}], ids=["native", "without the instructions"])
+def test_bf16_gradients_are_summed_in_fp32(workspace, step_of_512, env):
+    # A GEMM on other threads or of another shape may round an activation to its neighbour. Both stay, so that only the
+    # order of the sums differs.
+    env = env | {"OMP_NUM_THREADS": "1"}
+    alone, shared = (workspace.run(name, *step_of_512, "run.precision=bf16") for name in ("alone", "shared"))
+    assert_tensors_match(alone.gradient_of(1, env=env), shared.gradient_of(1, env=env, ranks=3))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MEGATRAIN_DRAWS", "4"))))

@@ -1,6 +1,7 @@
 """The tiny config's model as Transformers computes it, in float64, on the weights of a checkpoint."""
 
 import re
+from functools import partial
 
 import numpy as np
 import torch
@@ -48,8 +49,8 @@ def _roberta(vocab: int):
     return model, POST_NORM_NAMES | ROBERTA_HEAD_NAMES
 
 
-def _bert(vocab: int):
-    config = transformers.BertConfig(**SHAPE, vocab_size=vocab, pad_token_id=PAD)
+def _bert(vocab: int, positions: int = 512):
+    config = transformers.BertConfig(**SHAPE, vocab_size=vocab, max_position_embeddings=positions, pad_token_id=PAD)
     return transformers.BertForMaskedLM(config), POST_NORM_NAMES | BERT_HEAD_NAMES
 
 
@@ -69,10 +70,12 @@ def _esm(vocab: int):
     return model, PRE_NORM_NAMES | ROBERTA_HEAD_NAMES
 
 
+BUILDERS = {"roberta-base": _roberta, "bert-base": _bert, "protbert": partial(_bert, positions=40000), "esm2-8m": _esm}
+
+
 class TransformersModel:
     def __init__(self, preset: str, weights: dict[str, np.ndarray]):
-        build = {"roberta-base": _roberta, "bert-base": _bert, "esm2-8m": _esm}[preset]
-        self.model, names = build(vocab=len(weights["head/output/bias"]))
+        self.model, names = BUILDERS[preset](vocab=len(weights["head/output/bias"]))
         self.model.double()
         self.parameters = {name: self._parameter(name, ENCODER_NAMES | names) for name in weights}
         trained = {id(parameter) for parameter in self.model.parameters() if parameter.requires_grad}
