@@ -13,7 +13,7 @@ struct ColumnMajor {
   int64_t step;        ///< elements between the matrices of a batch
   uint32_t alignment;  ///< bytes, of every matrix of the batch
 
-  auto operator<=>(const ColumnMajor&) const = default;
+  auto operator<=>(const ColumnMajor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// c = op(a) op(b) + bias, where the bias has one value a row. It is all that a cuBLASLt plan depends on.
@@ -23,7 +23,7 @@ struct ColumnMajorShape {
   uint32_t bias_alignment;  ///< 0 without a bias
   int64_t batch;
 
-  auto operator<=>(const ColumnMajorShape&) const = default;
+  auto operator<=>(const ColumnMajorShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ColumnMajorGemm {

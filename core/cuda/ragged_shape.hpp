@@ -23,7 +23,7 @@ struct RaggedShape {
   /// The backward kernels of these GPUs read log sums only as [segments, heads, longest].
   bool pads_log_sums() const { return capability / 10 == 8 || capability / 10 == 12; }
 
-  auto operator<=>(const RaggedShape&) const = default;
+  auto operator<=>(const RaggedShape&) const = default;  // NOLINT(modernize-use-nullptr)
 
   DType dtype;
   int64_t heads, head_size;

@@ -27,6 +27,6 @@ class SharedLibrary {
 }  // namespace megatrain
 
 /// Declares a member of a table of a library's functions, with the name and type that the library's header gives it.
-#define LIBRARY_FUNCTION(name) decltype(&::name) name = nullptr;
+#define LIBRARY_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
 /// Fills in that member of `table` from the SharedLibrary `library`.
 #define LOAD_LIBRARY_FUNCTION(name) table.name = reinterpret_cast<decltype(table.name)>(library.symbol(#name));

@@ -105,6 +105,7 @@ TEST_CASE("Every micro-batch fits its attention graph, and few graphs serve a ru
     for (int64_t& length : lengths) length = 1 + static_cast<int64_t>(generator() % (300 + 2 * trial));
     std::ranges::sort(lengths, std::greater());
     std::vector<Segment> segments;
+    segments.reserve(lengths.size());
     for (const int64_t length : lengths)
       segments.push_back({{segments.empty() ? 0 : segments.back().rows.end(), length}});
     const int64_t rows = round_rows(segments.back().rows.end());
