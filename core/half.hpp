@@ -42,10 +42,15 @@ KERNEL_FUNCTION float widen(Fp16 value) {
   return (value.bits & 0x8000U) != 0 ? -result : result;
 }
 
+/// The bf16 nearest to a float, from its bits or from a vector of them.
+template <class Bits>
+KERNEL_FUNCTION Bits bf16_bits(Bits bits) {
+  const Bits quiet_nan = bits | 0x400000U;
+  return ((bits & 0x7fffffffU) > 0x7f800000U ? quiet_nan : bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
+}
+
 KERNEL_FUNCTION void narrow(float value, Bf16& out) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  const bool nan = (bits & 0x7fffffffU) > 0x7f800000U;
-  out.bits = static_cast<uint16_t>(nan ? 0x7fc0U : (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
+  out.bits = static_cast<uint16_t>(bf16_bits(std::bit_cast<uint32_t>(value)));
 }
 KERNEL_FUNCTION void narrow(float value, Fp16& out) {
   const auto bits = std::bit_cast<uint32_t>(value);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstring>
 #include <xsimd/xsimd.hpp>
 
@@ -97,18 +99,37 @@ KERNEL_FUNCTION Pack load(const float* row, Lanes at) {
 
 #endif
 
-// Whatever the instruction set has no overload for above goes lane by lane, in loops that compilers vectorise.
+// What the instruction set has no overload for above. xsimd cannot widen or narrow lanes, so bf16 uses the compiler's
+// own vectors; fp16, which no CPU here multiplies, goes lane by lane.
+using PackBits [[gnu::vector_size(4 * pack_size)]] = uint32_t;
+using PackHalves [[gnu::vector_size(2 * pack_size)]] = uint16_t;
+
 template <class T>
 KERNEL_FUNCTION Pack load(const T* row, Lanes at) {
-  if (at.count == pack_size) return generate([&](int i) { return widen(row[at.first + i]); });
+  if constexpr (std::is_same_v<T, Bf16>) {
+    if (at.count == pack_size) {
+      PackHalves halves;
+      std::memcpy(&halves, row + at.first, sizeof halves);
+      return std::bit_cast<Pack>(__builtin_convertvector(halves, PackBits) << 16);
+    }
+  }
   return generate([&](int i) { return i < at.count ? widen(row[at.first + i]) : 0.0F; });
 }
 
 template <class T>
 KERNEL_FUNCTION void store(T* row, Lanes at, Pack x) {
-  alignas(Pack) float lanes[pack_size];
-  x.store_aligned(lanes);
-  for (int i = 0; i < at.count; ++i) narrow(lanes[i], row[at.first + i]);
+  T lanes[pack_size];
+  if constexpr (std::is_same_v<T, Bf16>) {
+    const PackHalves halves = __builtin_convertvector(bf16_bits(std::bit_cast<PackBits>(x)), PackHalves);
+    std::memcpy(lanes, &halves, sizeof lanes);
+  } else {
+    const auto values = std::bit_cast<std::array<float, pack_size>>(x);
+    for (int i = 0; i < pack_size; ++i) narrow(values[i], lanes[i]);
+  }
+  if (at.count == pack_size) return static_cast<void>(std::memcpy(row + at.first, lanes, sizeof lanes));
+  for (int i = 0; i < pack_size; ++i) {
+    if (i < at.count) row[at.first + i] = lanes[i];
+  }
 }
 
 /// 2^x for x up to 127, within 2 units in the last place. It takes half the instructions of xsimd's, which also
