@@ -56,7 +56,7 @@ class Backend : public Stream {
 
   /// What the start-up summary calls it.
   virtual std::string description() const = 0;
-  /// Whether the hardware multiplies in this type. Every back end can compute in all three precisions.
+  /// Whether the hardware multiplies in this type. A CPU computes in the others too, only slower.
   virtual bool accelerates(DType precision) const = 0;
   /// The most bytes that this rank can hope to allocate.
   virtual int64_t capacity() const = 0;

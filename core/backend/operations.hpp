@@ -38,7 +38,7 @@ struct GemmShape {
         accumulate(gemm.accumulate),
         bias(gemm.bias) {}
 
-  auto operator<=>(const GemmShape&) const = default;
+  auto operator<=>(const GemmShape&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 
   int64_t m, n, k;
   DType input, output;
