@@ -3,6 +3,7 @@
 #define NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
 #define CUDNN_FRONTEND_SKIP_JSON_LIB  // its copy would clash with the one that the rest of the program uses
 #include <cudnn_frontend.h>
+#include <nvrtc.h>
 
 #include "core/cuda/shared_library.hpp"
 
@@ -59,8 +60,21 @@ void check(cudnnStatus_t status, const char* call) {
   if (status != CUDNN_STATUS_SUCCESS) throw Failure("{} failed: {}", call, fe::detail::get_error_string(status));
 }
 
+/// cuDNN compiles its attention with NVRTC, which in turn loads its built-ins. Neither looks where the build found
+/// them, but both take what is already loaded. A failure here is no error, as cuDNN may know of another copy.
+void preload_nvrtc() {
+  void* nvrtc = dlopen(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000).c_str(), RTLD_NOW);
+  if (nvrtc == nullptr) return;
+  const auto get_version = reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(nvrtc, "nvrtcVersion"));
+  int major = 0;
+  int minor = 0;
+  if (get_version == nullptr || get_version(&major, &minor) != NVRTC_SUCCESS) return;
+  dlopen(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str(), RTLD_NOW);
+}
+
 void load_cudnn() {
   static const SharedLibrary library("cudnn", CUDNN_MAJOR);
+  preload_nvrtc();
   fe::cudnn_dlhandle = library.handle();
   const size_t version = fe::detail::get_backend_version();
   if (version < oldest_cudnn) throw Failure("cuDNN {} is older than 9.6", fe::detail::convert_version_to_str(version));
