@@ -59,6 +59,7 @@ endfunction()
 
 require_at_run_time(cublasLt cublasLt.h "cuBLASLt")
 require_at_run_time(cudnn cudnn_graph.h "cuDNN 9" $ENV{CUDNN_ROOT} $ENV{CUDNN_HOME})
+require_at_run_time(nvrtc nvrtc.h "NVRTC, with which cuDNN compiles its attention")
 require_at_run_time(nccl nccl.h "NCCL" $ENV{NCCL_ROOT} $ENV{NCCL_HOME})
 
 find_path(cudnn_frontend_INCLUDE_DIR cudnn_frontend.h HINTS "${PROJECT_SOURCE_DIR}/.deps/cudnn-frontend/include")
