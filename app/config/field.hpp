@@ -50,6 +50,7 @@ Field steps_or_time(StepsOr& member);
 template <class T>
 Field choice(T& member, const std::vector<std::pair<std::string_view, T>>& choices) {
   std::vector<std::string> names;
+  names.reserve(choices.size());
   for (const auto& [name, value] : choices) names.push_back(toml_string(name));
   return {fmt::format("{}{}", names.size() > 1 ? "one of " : "", fmt::join(names, ", ")),
           [&member, choices](const toml::node& node, const fs::path&) {

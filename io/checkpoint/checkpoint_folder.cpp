@@ -40,7 +40,8 @@ void CheckpointFolder::remove_partial_files() const {
   for (const auto& entry : fs::directory_iterator(folder_)) {
     // Open MPI keeps files of its own beside an open one, such as NAME.partial.data.0.
     const fs::path& path = entry.path();
-    if (path.extension() == PendingFile::suffix || path.stem().stem().extension() == PendingFile::suffix) fs::remove(path);
+    if (path.extension() == PendingFile::suffix || path.stem().stem().extension() == PendingFile::suffix)
+      fs::remove(path);
   }
 }
 

@@ -11,8 +11,8 @@ namespace megatrain {
 namespace {
 
 template <class T>
-void add_halves(void* in, void* in_out, int* count,
-                MPI_Datatype* /*type*/) {  // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
+void add_halves(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
   const auto* terms = static_cast<const T*>(in);
   auto* sums = static_cast<T*>(in_out);
   for (int i = 0; i < *count; ++i) narrow(widen(terms[i]) + widen(sums[i]), sums[i]);

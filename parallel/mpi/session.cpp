@@ -38,7 +38,8 @@ const Launcher* find_launcher() {
 
 /// Open MPI settings that the user's own override. Other MPIs ignore them.
 void choose_open_mpi_defaults() {
-  // Nothing here uses shared file pointers, whose set-up leaves files about and overruns a buffer on a long path.
+  // Nothing here uses shared file pointers, yet a file cannot be created without one kind. Of these two, one overruns a
+  // buffer on a long path and the other leaves a semaphore behind a killed job.
   setenv("OMPI_MCA_sharedfp", "^lockedfile,sm", 0);
   if (find_launcher() != nullptr || std::getenv("PMIX_RANK") != nullptr) return;
   // A lone process needs no daemon, and no search for a network.
