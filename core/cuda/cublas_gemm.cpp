@@ -68,7 +68,7 @@ CublasGemm::Plan CublasGemm::make_plan(const ColumnMajorGemm& gemm) const {
       handle_.get(), plan.operation.get(), plan.a.get(), plan.b.get(), plan.c.get(), plan.c.get(),
       make_preference(shape).get(), 1, &best, &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) library_.check(status, "cublasLtMatmulAlgoGetHeuristic");
-  if (found == 0) {
+  if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) {
     throw Failure("cuBLASLt cannot multiply {} x {} by {} x {} on this GPU.{}", shape.b.cols, shape.b.rows,
                   shape.a.cols, shape.a.rows,
                   shape.a.dtype == DType::bf16 && !backend_.accelerates(DType::bf16)

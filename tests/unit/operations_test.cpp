@@ -206,5 +206,26 @@ TEST_CASE("Attention with dropout and its gradients match the textbook under the
       .check(bench, attention.call, gradients);
 }
 
+TEST_CASE("A back end's own attention drops the same weights in its forward and backward passes", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  constexpr int64_t length = 64;  // and the head size, which cuDNN takes
+  const auto forward = [&](PackedAttention& attention) {
+    attention.call.dropout = half_dropped;
+    bench.backend().attention(attention.call);
+  };
+  const auto identity_values = [](int64_t r, int64_t c) { return c == 2 * length + r ? length : 0; };
+  PackedAttention probe(bench, Matrix::of(length, 3 * length, identity_values), 1, {length});
+  forward(probe);
+  const Matrix factors = bench.get(probe.call.output);
+  check_frequency(static_cast<double>(std::ranges::count(factors.values, 0.0)), length * length, 0.5);
+
+  const Matrix packed = bench.random(length, 3 * length), d_output = bench.random(length, length);
+  PackedAttention attention(bench, packed, 1, {length});
+  forward(attention);
+  const AttentionGradients gradients{bench.put(d_output), bench.blank(packed.rows, packed.cols)};
+  bench.backend().attention_backward(attention.call, gradients);
+  NaiveAttention(attention.call, packed, d_output, factors).check(bench, attention.call, gradients);
+}
+
 }  // namespace
 }  // namespace megatrain::test
