@@ -1,6 +1,7 @@
 """Times megatrain and PyTorch in turn, on the same proteins and cores. docs/benchmarks.md has the method."""
 
 import argparse
+import ctypes.util
 import json
 import os
 import subprocess
@@ -14,6 +15,7 @@ from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
 CORES = len(os.sched_getaffinity(0))
+TCMALLOC = ctypes.util.find_library("tcmalloc_minimal")  # PyTorch is both faster and smaller on it
 PEER_MODES = ("eager", "compiled", "per-core")
 
 
@@ -74,11 +76,11 @@ class Comparison:
         command += [f"--precision={self.precision}", f"--device={self.args.device}", f"--micro-tokens={micro_tokens}"]
         command += [f"--threads={CORES // processes}", f"--processes={processes}"]
         command += ["--compiled"] if mode == "compiled" else []
-        # Its processes meet on loopback, and glibc keeps their freed tensors, which spares them page faults.
-        settings = {"GLOO_SOCKET_IFNAME": "lo", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
+        Path(f"{self.samples}.store").unlink(missing_ok=True)  # where the last run's processes met
+        settings = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
         output, peak = run_together([[*command, f"--rank={rank}"] for rank in range(processes)], settings)
         result = json.loads(output.splitlines()[-1])
-        self.peer_version = result["version"]
+        self.peer_version = result["version"] + (", tcmalloc" if TCMALLOC else "")
         return Timing(
             f"PyTorch {mode}, {micro_tokens} tokens at once", sum(result["seconds"][self.args.warmup :]), peak
         )

@@ -1,0 +1,31 @@
+"""The README's example and benchmark, cut short."""
+
+import math
+import re
+import subprocess
+import sys
+
+import pytest
+
+from program import PROGRAM, REPOSITORY, megatrain
+from workspace import Run
+
+
+def test_the_example_learns_real_proteins(workspace):
+    megatrain(REPOSITORY / "examples/protein.toml", "run.steps=120", cwd=workspace.folder)
+    run = Run(workspace, workspace.folder / "runs/protein", ())
+    assert run.metric("loss")[0] == pytest.approx(math.log(33), abs=0.1)
+    assert run.metric("valid_loss")[-1] < 2.75
+
+
+def test_the_benchmark_reports_both_trainers_and_their_ratio():
+    command = [
+        sys.executable,
+        REPOSITORY / "benchmarks/train_speed.py",
+        f"--megatrain={PROGRAM}",
+        "--workloads=esm2-8m",
+    ]
+    command += ["--sequences=2", "--steps=1", "--modes=eager", "--peer-micro-tokens=1024"]
+    report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    ours, theirs = (float(speed.replace(",", "")) for speed in re.findall(r" ([\d,]+) +\d+% ", report))
+    assert float(re.search(r"ratio ([\d.]+)", report)[1]) == pytest.approx(ours / theirs, rel=0.02)
