@@ -66,7 +66,7 @@ class CpuBackend final : public Backend {
   void* scratch(int64_t bytes) override { return all_threads_.scratch(bytes); }
 
   /// One thread's tiles stay in its own cache.
-  AttentionTiling attention_tiling() const override { return {.queries = 96, .keys = 512, .all_heads = false}; }
+  AttentionTiling attention_tiling() const override { return {.queries = 128, .keys = 512, .all_heads = false}; }
 
   void for_each_task(int64_t tasks, FunctionRef<void(Stream&, int64_t)> task) override {
     parallel_tasks("tasks", tasks, [&](int thread, int64_t index) { task(workers_[thread], index); });

@@ -110,12 +110,15 @@ void rotate(Stream& stream, const Rotate& k) {
           const Lanes at = Lanes{first, pack_size}.before(half);
           const Pack cosine = load(cosines, at);
           const Pack sine = load(cosines + half, at) * Pack(k.inverse ? -1.0F : 1.0F);
-          for (int head = RowThreads::rank() / across; head < heads; head += down) {
-            T* low = values + int64_t{head} * size;
-            const Pack a = load(low, at);
-            const Pack b = load(low + half, at);
-            store(low, at, a * cosine - b * sine);
-            store(low + half, at, fma(a, sine, b * cosine));
+          // Every other head, twice: a load waits for the last short store if their whole registers would overlap.
+          for (int parity = 0; parity < 2; ++parity) {
+            for (int head = RowThreads::rank() / across + parity * down; head < heads; head += 2 * down) {
+              T* low = values + int64_t{head} * size;
+              const Pack a = load(low, at);
+              const Pack b = load(low + half, at);
+              store(low, at, a * cosine - b * sine);
+              store(low + half, at, fma(a, sine, b * cosine));
+            }
           }
         }
       });
