@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from program import PROGRAM, REPOSITORY, megatrain
+from program import PROGRAM, REPOSITORY, STOPPED_EARLY, megatrain
 from workspace import Run
 
 
 def test_the_example_learns_real_proteins(workspace):
-    megatrain(REPOSITORY / "examples/protein.toml", "run.steps=120", cwd=workspace.folder)
+    megatrain(REPOSITORY / "examples/protein.toml", "run.stop_at=200", cwd=workspace.folder, status=STOPPED_EARLY)
     run = Run(workspace, workspace.folder / "runs/protein", ())
     assert run.metric("loss")[0] == pytest.approx(math.log(33), abs=0.1)
     assert run.metric("valid_loss")[-1] < 2.75
