@@ -30,7 +30,12 @@ def run_together(commands: list[list[str]], settings: dict[str, str] | None = No
     """The first command's output, and the sum of all their peak resident memories."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         environment = os.environ | (settings or {})
-        processes = [subprocess.Popen(command, stdout=output, stderr=errors, env=environment) for command in commands]
+        processes = [
+            subprocess.Popen(
+                command, stdout=output if command is commands[0] else errors, stderr=errors, env=environment
+            )
+            for command in commands
+        ]
         peak = 0
         for process in processes:
             _, status, usage = os.wait4(process.pid, 0)
@@ -79,7 +84,7 @@ class Comparison:
         Path(f"{self.samples}.store").unlink(missing_ok=True)  # where the last run's processes met
         settings = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
         output, peak = run_together([[*command, f"--rank={rank}"] for rank in range(processes)], settings)
-        result = json.loads(output.splitlines()[-1])
+        result = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
         self.peer_version = result["version"] + (", tcmalloc" if TCMALLOC else "")
         return Timing(
             f"PyTorch {mode}, {micro_tokens} tokens at once", sum(result["seconds"][self.args.warmup :]), peak
