@@ -1,22 +1,6 @@
-add_library(megatrain_app STATIC
-  commands/batches.cpp
-  commands/eval.cpp
-  commands/inspect.cpp
-  commands/train.cpp
-  config/changes.cpp
-  config/field.cpp
-  config/keys.cpp
-  config/load.cpp
-  config/render.cpp
-  config/resolve.cpp
-  output/log.cpp
-  output/progress.cpp
-  output/summary.cpp
-  run/evaluation.cpp
-  run/job.cpp
-  run/run_data.cpp
-  run/run_folder.cpp
-  run/trainer.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/app/main.cpp$")
+add_library(megatrain_app STATIC ${sources})
 target_link_libraries(megatrain_app PUBLIC megatrain_io PRIVATE tomlplusplus::tomlplusplus)
 
 add_executable(megatrain main.cpp)

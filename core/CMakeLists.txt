@@ -1,21 +1,10 @@
-add_library(megatrain_core STATIC
-  attention/tiled_attention.cpp
-  backend/backend.cpp
+file(GLOB sources CONFIGURE_DEPENDS *.cpp attention/*.cpp backend/*.cpp inference/*.cpp model/*.cpp optimizer/*.cpp)
+add_library(megatrain_core STATIC ${sources}
   cpu/cpu_backend.cpp
   cpu/guarded_backend.cpp
   cpu/instruction_set.cpp
   cpu/onednn_gemm.cpp
-  cpu/threads.cpp
-  model/branches.cpp
-  model/embedding.cpp
-  model/head.cpp
-  model/linear.cpp
-  model/micro_batch.cpp
-  model/parameters.cpp
-  model/presets.cpp
-  model/stage.cpp
-  optimizer/adamw.cpp
-  random.cpp)
+  cpu/threads.cpp)
 
 # What core's headers need, for the kernels and for everything that links core.
 add_library(megatrain_core_headers INTERFACE)
@@ -28,14 +17,7 @@ target_link_libraries(megatrain_core
   PRIVATE Kokkos::kokkos OpenMP::OpenMP_CXX megatrain::dnnl megatrain::xxhash)
 
 # Each of these is compiled once a device, with that device's launcher.
-set(kernel_sources
-  kernels/attention_tiles.cpp
-  kernels/elementwise.cpp
-  kernels/layer_norm.cpp
-  kernels/lookup.cpp
-  kernels/loss.cpp
-  kernels/parameters.cpp
-  kernels/ragged.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 
 foreach(device cpu guarded)
   add_library(megatrain_${device}_kernels OBJECT ${kernel_sources})

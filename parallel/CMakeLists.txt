@@ -1,15 +1,6 @@
-add_library(megatrain_parallel STATIC
-  balancer.cpp
-  cores.cpp
-  devices.cpp
-  gpu_choice.cpp
-  micro_batches.cpp
-  mpi/group.cpp
-  mpi/mpi_communicator.cpp
-  mpi/session.cpp
-  replica.cpp
-  sharded_parameters.cpp)
-target_link_libraries(megatrain_parallel PUBLIC megatrain_core MPI::MPI_CXX PRIVATE OpenMP::OpenMP_CXX)
-if(with_cuda)
-  target_sources(megatrain_parallel PRIVATE nccl/nccl_communicator.cpp nccl/nccl_library.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(NOT with_cuda)
+  list(FILTER sources EXCLUDE REGEX "/nccl/[^/]*$")
 endif()
+add_library(megatrain_parallel STATIC ${sources})
+target_link_libraries(megatrain_parallel PUBLIC megatrain_core MPI::MPI_CXX PRIVATE OpenMP::OpenMP_CXX)

@@ -49,7 +49,7 @@ Replica::Replica(const Devices& devices, const ReplicaConfig& config, const Memo
       arena_(activations_->data, memory.activations) {
   if (config.model.positions == Positions::rotary) {
     rotary_table_ =
-        Buffer::upload<float>(devices.backend(), DType::fp32, rotary_table(config.longest, config.model.head_size()));
+        Buffer::upload<float>(devices.backend(), DType::fp32, rotary_table(config.longest, config.model.head_size));
   }
 }
 
@@ -66,7 +66,7 @@ Pass Replica::begin_pass(const StagedBatch& batch, const Tensor& loss_sum) {
       .parameters = parameters_,
       .batch = batch.upload(devices_.backend(), arena_),
       .loss_sum = loss_sum,
-      .rotary_table = *rotary_table_ ? rotary_table_->reshaped(config_.longest, config_.model.head_size()) : Tensor{},
+      .rotary_table = *rotary_table_ ? rotary_table_->reshaped(config_.longest, config_.model.head_size) : Tensor{},
       .longest = config_.longest};
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/model/loss_config.hpp"
 #include "core/model/model_config.hpp"
 #include "core/optimizer/adamw.hpp"
 #include "core/optimizer/loss_scale.hpp"
@@ -35,7 +36,9 @@ struct Config {
   } run;
 
   std::string preset;
+  fs::path from;  ///< model.from
   ModelConfig model;
+  LossConfig loss;
 
   struct Data {
     fs::path train, valid, test, cache;

@@ -16,7 +16,7 @@ set_source_files_properties(cudnn_graphs.cpp TARGET_DIRECTORY megatrain_core PRO
 add_library(megatrain_cuda_kernels OBJECT kernel_image.cu)
 foreach(source IN LISTS kernel_sources)
   get_filename_component(name ${source} NAME_WE)
-  file(CONFIGURE OUTPUT ${name}.cu CONTENT "#include \"core/${source}\"\n")
+  file(CONFIGURE OUTPUT ${name}.cu CONTENT "#include \"${source}\"\n")
   target_sources(megatrain_cuda_kernels PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}.cu")
 endforeach()
 target_link_libraries(megatrain_cuda_kernels PRIVATE megatrain_core_headers)

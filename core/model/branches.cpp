@@ -18,7 +18,7 @@ SelfAttention::SelfAttention(const Blueprint& plan, const std::string& name)
     : projection_(plan.table, {name + "/query", name + "/key", name + "/value"}, plan.model.hidden, plan.model.hidden),
       output_(plan.table, name + "/output", plan.model.hidden, plan.model.hidden),
       heads_(Range{0, plan.model.heads}.part(plan.table.tensor_rank(), plan.table.tensor_size())),
-      scale_(1.0F / std::sqrt(static_cast<float>(plan.model.head_size()))),
+      scale_(1.0F / std::sqrt(static_cast<float>(plan.model.head_size))),
       dropout_(plan.dropout(plan.model.attention_dropout, name + "/weights")) {}
 
 Branch SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x) const {

@@ -4,7 +4,7 @@ namespace megatrain {
 
 const Weight& declare_token_table(const Blueprint& plan) {
   Distribution initial = usual_weights;
-  initial.zero_row = plan.model.pad_id;
+  initial.zero_row = plan.model.padding_row();
   return plan.table.declare({{"embedding/tokens/weight", plan.model.vocab, plan.model.hidden, initial}}, 8);
 }
 

@@ -11,7 +11,7 @@ constexpr int64_t logits_at_once = 1 << 24;
 
 Distribution dense_weights(const ModelConfig& model) {
   const Distribution uniform{Distribution::Kind::uniform, 1.0F / std::sqrt(static_cast<float>(model.hidden))};
-  return model.uniform_head ? uniform : usual_weights;
+  return model.family == Family::roberta ? uniform : usual_weights;
 }
 
 }  // namespace

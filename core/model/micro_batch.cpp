@@ -55,10 +55,10 @@ void StagedBatch::pack_tokens(std::span<const Sample* const> samples, int64_t ro
 
   int64_t row = 0;
   for (const Sample* sample : samples) {
-    const float scale = model_->token_dropout ? token_dropout_scale(*sample, model_->mask_id) : 1.0F;
+    const float scale = model_->token_dropout ? token_dropout_scale(*sample, model_->special.mask) : 1.0F;
     for (int32_t position = 0; position < std::ssize(sample->input); ++position, ++row) {
       ids[row] = sample->input[position];
-      scales[row] = model_->token_dropout && ids[row] == model_->mask_id ? 0.0F : scale;
+      scales[row] = model_->token_dropout && ids[row] == model_->special.mask ? 0.0F : scale;
       positions[row] = position;
       numbers[row] = sample->number;
       labels_[row] = sample->labels[position];

@@ -6,18 +6,9 @@
 #include "core/backend/memory.hpp"
 #include "core/kernels/layer_kernels.hpp"
 #include "core/model/model_config.hpp"
+#include "core/model/sample.hpp"
 
 namespace megatrain {
-
-constexpr int32_t no_label = -100;
-
-struct Sample {
-  int64_t number = 0;  ///< its place in the run, which keys its dropout
-  std::vector<int32_t> input;
-  std::vector<int32_t> labels;  ///< the target at each position, or `no_label`
-
-  int64_t targets() const { return std::ssize(labels) - std::ranges::count(labels, no_label); }
-};
 
 /// Sequences laid end to end, then a few filler rows that embed as zero and get no gradient.
 /// Tensor ranks each take an equal range of the rows; all but the segments describes this rank's range.

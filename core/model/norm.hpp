@@ -9,7 +9,7 @@ class Norm {
   Norm(const Blueprint& plan, const std::string& name)
       : gain_(plan.table.declare({{name + "/weight", 0, plan.model.hidden, {Distribution::Kind::constant, 1.0F}}})),
         bias_(plan.table.declare({{name + "/bias", 0, plan.model.hidden}})),
-        epsilon_(plan.model.norm_epsilon) {}
+        epsilon_(static_cast<float>(plan.model.norm_epsilon)) {}
 
   struct Saved {
     Tensor x, statistics, d_y;

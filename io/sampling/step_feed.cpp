@@ -1,5 +1,7 @@
 #include "io/sampling/step_feed.hpp"
 
+#include "core/model/cost.hpp"
+
 namespace megatrain {
 
 StepFeed::StepFeed(const Group& data_ranks, const MaskedSampler& sampler, const Replica& replica, int64_t sequences)
@@ -21,7 +23,7 @@ const StepBatch& StepFeed::prepare(int64_t first_sample) {
   batch.tokens = 0;
   for (int64_t i = 0; i < sequences_; ++i) {
     batch.tokens += lengths_[i];
-    costs_[i] = model_.forward_flops(lengths_[i]);
+    costs_[i] = forward_flops(model_, {lengths_[i]});
   }
 
   size_t count = 0;

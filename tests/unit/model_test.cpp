@@ -22,7 +22,8 @@ ModelConfig small(std::string_view family, DType precision) {
   model.heads = 2;
   model.ffn = 72;
   model.vocab = 33;
-  model.mask_id = 32;
+  model.special.mask = 32;
+  model.derive();
   model.context = longest;
   model.dropout = 0.1;
   model.attention_dropout = precision == DType::fp32 ? 0.1 : 0;  // in 16 bits, cuDNN would draw its own
@@ -67,7 +68,7 @@ class Model {
   Model(Bench& bench, const ModelConfig& config, const std::vector<Range>& layers) : bench_(bench), config_(config) {
     for (const Range range : layers) stages.emplace_back(Blueprint{config_, table_, {1}}, range);
     parameters_.emplace(bench.backend(), table_, alone_, alone_, ShardedParameters::Options{bench.precision()});
-    rotary_ = Buffer::upload<float>(bench.backend(), DType::fp32, rotary_table(longest, config.head_size()));
+    rotary_ = Buffer::upload<float>(bench.backend(), DType::fp32, rotary_table(longest, config.head_size));
     loss_ = bench.put({1, 1}, DType::fp64);
 
     Bench source(cpu, DType::bf16);  // numbers that every precision holds
@@ -101,7 +102,7 @@ class Model {
             .training = true,
             .loss_sum = loss_,
             .rotary_table =
-                config_.positions == Positions::rotary ? rotary_->reshaped(longest, config_.head_size()) : Tensor{},
+                config_.positions == Positions::rotary ? rotary_->reshaped(longest, config_.head_size) : Tensor{},
             .longest = longest};
   }
 

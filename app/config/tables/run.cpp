@@ -1,0 +1,55 @@
+#include "app/config/tables/tables.hpp"
+
+namespace megatrain {
+
+std::vector<Key> run_keys(Config& c) {
+  using enum OnChange;
+  // clang-format off
+  return {
+    {"run.dir", path(c.run.dir), Derived{"runs/NAME under the working directory, for a config NAME.toml"}, nothing,
+     "The folder for checkpoints, metrics and the log."},
+    {"run.steps", integer(c.run.steps, 1), Derived{"none; this or run.epochs is required"}, results,
+     "Optimizer steps in the whole run."},
+    {"run.epochs", real(c.run.epochs, {.high = 1e9, .open_low = true}), Derived{"none"}, nothing,
+     "Passes over the training data, rounded up to whole steps."},
+    {"run.seed", integer(c.run.seed, 0, std::numeric_limits<int64_t>::max()), "1", refuse,
+     "Decides the initial weights, data order, crops, masks and dropout."},
+    {"run.device",
+     choice(c.run.device, {{"auto", DeviceChoice::automatic}, {"cpu", DeviceChoice::cpu}, {"cuda", DeviceChoice::cuda}}),
+     R"("auto")", report, "Where to compute. auto is cuda if every rank can have a GPU of its own."},
+    {"run.precision",
+     choice(c.run.precision, {{"auto", std::nullopt}, {"fp32", DType::fp32}, {"bf16", DType::bf16}, {"fp16", DType::fp16}}),
+     R"("auto")", results,
+     "Of weights and activations; master weights, moments and gradient sums are always fp32. auto is bf16 where the "
+     "hardware has it, else fp16 on a GPU and fp32 on a CPU."},
+    {"run.stop_at", integer(c.run.stop_at, 1), Derived{"none"}, nothing,
+     "Save and exit 75 on reaching this step. The schedule still spans run.steps."},
+  };
+  // clang-format on
+}
+
+std::vector<Key> upkeep_keys(Config& c) {
+  using enum OnChange;
+  // clang-format off
+  return {
+    {"checkpoint.every", steps_or_time(c.checkpoint.every), R"("30m")", report, "How often to save. The last step is always saved."},
+    {"checkpoint.keep", integer(c.checkpoint.keep, 1), "3", report, "How many of the newest checkpoints stay."},
+    {"checkpoint.keep_every", integer(c.checkpoint.keep_every, 0), "0", report,
+     "Multiples of this step are saved and never removed. 0 is none."},
+
+    {"eval.every", integer(c.eval.every, 1), "500", report, "Steps between validations. The last step is always validated."},
+    {"eval.samples", integer(c.eval.samples, 1), "10000", report,
+     "The most proteins that a validation during training scores. The eval command takes them all."},
+  };
+  // clang-format on
+}
+
+void resolve_run(Config& config, Rules& rules) {
+  if (config.run.dir.empty()) config.run.dir = fs::current_path() / "runs" / fs::path(config.file).stem();
+  rules.require(config.given("run.steps") || config.given("run.epochs"), "run.steps",
+                "run.steps or run.epochs is required.");
+  rules.require(!config.given("run.steps") || !config.given("run.epochs"), "run.epochs",
+                "run.steps and run.epochs both set the run's length. Give only one.");
+}
+
+}  // namespace megatrain
