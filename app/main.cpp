@@ -1,5 +1,4 @@
-#include <CLI/CLI.hpp>
-
+#include "app/command_line.hpp"
 #include "app/commands/commands.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "parallel/mpi/session.hpp"
@@ -7,74 +6,56 @@
 namespace megatrain {
 namespace {
 
-void add_config_arguments(CLI::App& command, ConfigSource& source) {
-  command.add_option("CONFIG", source.file, "A TOML file; `megatrain keys` lists its keys")->type_name("");
-  command.add_option("OVERRIDES", source.overrides, "Settings that replace the file's, as table.key=value")
-      ->type_name("");
-}
-
 ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
   const Group& world = session.world();
-  CLI::App program("Trains a transformer, alone or under mpirun, and continues from the newest sound checkpoint.",
-                   "megatrain");
-  program.set_version_flag("--version", "megatrain " MEGATRAIN_VERSION);
-  program.require_subcommand(0, 1);
-  program.footer(
-      "Exit status: 0 finished; 2 the input is wrong; 75 stopped early with a checkpoint; others are failures.");
+  ExitStatus status = ExitStatus::finished;
+  std::vector<Command> commands;
+
   ConfigSource source;
-  add_config_arguments(program, source);
+  const Argument config{"CONFIG", &source.file, "A TOML file; `megatrain keys` lists its keys"};
+  const Argument overrides{"OVERRIDES", &source.overrides, "Settings that replace the file's, as table.key=value"};
+  commands.push_back({"",
+                      "Trains a transformer, alone or under mpirun, and continues from the newest sound checkpoint.",
+                      {config, overrides},
+                      [&] { status = train(world, source, log); }});
 
   std::string steps;
-  CLI::App* batches_command =
-      program.add_subcommand("batches", "Print exactly what some steps train on, a sample a line");
-  add_config_arguments(*batches_command, source);
-  batches_command->add_option("--steps", steps, "Inclusive, counted from 1")->type_name("FIRST:LAST")->required();
+  commands.push_back(
+      {"batches",
+       "Print exactly what some steps train on, a sample a line",
+       {required(config), overrides, required({"--steps FIRST:LAST", &steps, "Inclusive, counted from 1"})},
+       [&] { batches(world, source, steps, log); }});
 
   std::string split = "valid";
-  CLI::App* eval_command = program.add_subcommand("eval", "Score a whole split with the run's newest checkpoint");
-  add_config_arguments(*eval_command, source);
-  eval_command->add_option("--split", split, "Which split")
-      ->check(CLI::IsMember({"valid", "test"}))
-      ->capture_default_str();
+  commands.push_back({"eval",
+                      "Score a whole split with the run's newest checkpoint",
+                      {required(config), overrides, {"--split", &split, "Which split", {"valid", "test"}}},
+                      [&] { eval(world, source, split, log); }});
 
   InspectOptions inspected;
-  CLI::App* inspect_command = program.add_subcommand("inspect", "Describe a FASTA file, a corpus or a checkpoint");
-  inspect_command->add_option("PATH", inspected.path, "The file; a checkpoint's checksums are verified")
-      ->type_name("")
-      ->required();
-  inspect_command->add_flag("--json", inspected.json, "Print one JSON object");
-  inspect_command->add_flag("--ids", inspected.ids, "Add each document's token ids");
+  commands.push_back({"inspect",
+                      "Describe a FASTA file, a corpus or a checkpoint",
+                      {required({"PATH", &inspected.path, "The file; a checkpoint's checksums are verified"}),
+                       {"--json", &inspected.json, "Print one JSON object"},
+                       {"--ids", &inspected.ids, "Add each document's token ids"}},
+                      [&] { inspect(world, inspected, log); }});
 
-  CLI::App* keys_command = program.add_subcommand("keys", "List every config key, with its default and meaning");
+  commands.push_back({"keys", "List every config key, with its default and meaning", {}, [&] {
+                        if (world.is_root()) fmt::print("{}", render_reference());
+                      }});
 
-  try {
-    program.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    if (world.is_root()) program.exit(request);
-    return ExitStatus::finished;
-  } catch (const CLI::ParseError& error) {
-    throw InputError("{}\nSee megatrain --help.", error.what());
-  }
-  if (*keys_command) {
-    if (world.is_root()) fmt::print("{}", render_reference());
-    return ExitStatus::finished;
-  }
-  if (source.file.empty() && !*inspect_command)
+  const Command* command = parse_command_line(commands, argc, argv, world.is_root());
+  if (command == nullptr) return status;
+  if (command->name.empty() && source.file.empty())
     throw InputError("A config file is needed: megatrain CONFIG. See megatrain --help.");
-
-  session.require_sound_launch();
-  world.together([] { require_instruction_set(); });
-  if (*batches_command) {
-    batches(world, source, steps, log);
-  } else if (*eval_command) {
-    eval(world, source, split, log);
-  } else if (*inspect_command) {
-    inspect(world, inspected, log);
-  } else {
-    return train(world, source, log);
+  if (command->name != "keys") {
+    session.require_sound_launch();
+    world.together([] { require_instruction_set(); });
   }
-  if (std::fflush(stdout) != 0) throw Failure("Standard output cannot be written: {}.", system_error_text());
-  return ExitStatus::finished;
+  command->run();
+  if (!command->name.empty() && std::fflush(stdout) != 0)
+    throw Failure("Standard output cannot be written: {}.", system_error_text());
+  return status;
 }
 
 int run_and_report(int argc, char** argv) {
