@@ -42,13 +42,16 @@ void batches(const Group& world, const ConfigSource& source, const std::string& 
   state.continue_with(config.batch.sequences);
 
   world.on_root([&] {
-    const MaskedSampler sampler = data.sampler(data.train());
+    const Sampler& sampler = data.train();
     Sample sample;
     for (int64_t step = range.first; step < range.end(); ++step) {
       const Range numbers = state.samples_of(step);
       for (int64_t number = numbers.first; number < numbers.end(); ++number) {
         sampler.fill(number, sample);
-        fmt::print("{{\"step\": {}, \"input\": {}, \"labels\": {}}}\n", step, sample.input, sample.labels);
+        fmt::print(R"({{"step": {}, "input": {}, "labels": {})", step, sample.input, sample.labels);
+        if (!sample.source.empty()) fmt::print(R"(, "source": {})", sample.source);
+        if (!sample.segments.empty()) fmt::print(R"(, "segments": {})", sample.segments);
+        fmt::print("}}\n");
       }
     }
   });

@@ -9,14 +9,14 @@ namespace megatrain {
 
 void eval(const Group& world, const ConfigSource& source, const std::string& split, Log& log) {
   Job job(world, load_config(world, source), false, log);
-  const DocumentSet& documents = split == "test" ? job.data.test() : job.data.valid();
+  const Sampler& documents = split == "test" ? job.data.test() : job.data.valid();
   if (documents.size() == 0) {
     throw InputError("{0}: the {1} split is empty. Set data.{1} or data.{1}_fraction.", job.config.file, split);
   }
 
   // Any file may be scored. But a changed split of the training file may hold proteins that were trained on.
   Config& config = job.config;
-  config.data.changed_ok |= documents.corpus != job.data.train().corpus;
+  config.data.changed_ok |= !job.data.is_held_out(documents);
   int64_t step = 0;
   const CheckpointFolder folder(config.run.dir);
   const bool found =

@@ -4,6 +4,10 @@
 
 namespace megatrain {
 
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (seconds < 10) return fmt::format("{:.1f}s", seconds);

@@ -16,6 +16,8 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+/// Such as "1 rank" or "1,024 ranks".
+std::string counted(int64_t count, std::string_view noun);
 /// Such as "45s", "12m05s" or "3h20m".
 std::string format_duration(double seconds);
 

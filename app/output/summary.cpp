@@ -1,11 +1,9 @@
 #include "app/output/summary.hpp"
 
+#include "app/output/progress.hpp"
+
 namespace megatrain {
 namespace {
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
-}
 
 std::string_view name_of(DType precision) {
   return precision == DType::bf16 ? "bf16" : precision == DType::fp16 ? "fp16" : "fp32";
@@ -36,8 +34,7 @@ void say_summary(Log& log, const Job& job) {
   if (!job.grid.world.is_root()) return;
   const Config& config = job.config;
   const ModelConfig& model = config.model;
-  const DocumentSet& train = job.data.train();
-  const int64_t most_residues = config.sampling.most_residues();
+  const Sampler& train = job.data.train();
 
   log.say("ranks      {} (data {} x tensor {}, ZeRO-{}), {} each", counted(job.grid.world.size(), "rank"),
           job.grid.data.size(), job.grid.tensor.size(), config.parallel.zero, counted(job.cores.threads, "thread"));
@@ -46,11 +43,7 @@ void say_summary(Log& log, const Job& job) {
   if (!job.devices.reason().empty()) log.say("           auto chose this device because {}", job.devices.reason());
   log.say("model      {}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
           counted(model.heads, "head"), counted(job.replica.parameter_count(), "parameter"));
-  log.say("data       {}: {} to train on, {} to validate, {} to test", config.data.train.filename().string(),
-          counted(train.size(), "protein"), fmt::group_digits(job.data.valid().size()),
-          fmt::group_digits(job.data.test().size()));
-  log.say("cropped    {} longer than {} residues", counted(train.count_longer_than(most_residues), "protein"),
-          fmt::group_digits(most_residues));
+  job.data.say_summary(log, config);
   log.say("run        {} of {} ({:.3g} epochs) in {}", counted(config.run.steps, "step"),
           counted(config.batch.sequences, "sequence"),
           static_cast<double>(config.run.steps * config.batch.sequences) / static_cast<double>(train.size()),

@@ -7,10 +7,9 @@ namespace megatrain {
 Evaluator::Evaluator(Job& job)
     : job_(job), batches_(job.replica.make_micro_batches()), loss_sum_(job.devices.backend(), DType::fp64, 1, 1) {}
 
-Score Evaluator::score(const DocumentSet& split, int64_t most_documents, Log& log) {
+Score Evaluator::score(const Sampler& split, int64_t most_documents, Log& log) {
   Backend& backend = job_.devices.backend();
   const Group& ranks = job_.grid.data;
-  const MaskedSampler sampler = job_.data.sampler(split);
   // Hash order is random, so equal counts are nearly equal work.
   const Range own = Range{0, std::min(split.size(), most_documents)}.part(ranks.rank(), ranks.size());
   const int64_t tokens_a_round = 16 * job_.replica.config().micro_tokens;
@@ -19,11 +18,18 @@ Score Evaluator::score(const DocumentSet& split, int64_t most_documents, Log& lo
   backend.zero(*loss_sum_);
   ProgressBar bar(log);
   int64_t targets = 0;
+  std::string error;
   for (int64_t next = own.first; next < own.end();) {
     std::vector<Sample> samples;
-    for (int64_t tokens = 0; next < own.end() && tokens < tokens_a_round; ++next) {
-      sampler.append_pieces(next, samples);
-      tokens += std::ssize(split.corpus->document(split.document(next)));
+    try {
+      for (int64_t tokens = 0; next < own.end() && tokens < tokens_a_round; ++next) {
+        const size_t before = samples.size();
+        split.append_pieces(next, samples);
+        for (const Sample& piece : std::span(samples).subspan(before)) tokens += piece.lengths().tokens();
+      }
+    } catch (const InputError& bad) {
+      error = bad.what();
+      break;
     }
     for (const Sample& sample : samples) targets += sample.targets();
     batches_.pack(samples);
@@ -33,6 +39,7 @@ Score Evaluator::score(const DocumentSet& split, int64_t most_documents, Log& lo
     bar.show(done, done, "evaluating");
   }
 
+  if (error = ranks.first_nonempty(error); !error.empty()) throw InputError("{}", error);
   targets = ranks.all_reduce(targets);
   Communicator& world = job_.devices.world();
   world.wait(backend, world.all_reduce(backend, *loss_sum_));

@@ -9,12 +9,12 @@ struct Score {
   int64_t targets = 0;
 };
 
-/// Scores a split's proteins whole, each target once, on any layout. It keeps its memory for the next time.
+/// Scores a split's documents whole, each target once, on any layout. It keeps its memory for the next time.
 class Evaluator {
  public:
   explicit Evaluator(Job& job);
 
-  Score score(const DocumentSet& split, int64_t most_documents, Log& log);
+  Score score(const Sampler& split, int64_t most_documents, Log& log);
 
  private:
   Job& job_;

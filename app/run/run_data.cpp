@@ -39,6 +39,20 @@ RunData::RunData(const Group& world, Config& config, Log& log)
         "Lower data.valid_fraction or data.test_fraction; 0 turns a split off.",
         data.train.string(), all);
   }
+  for (const DocumentSet& set : {train_, valid_, test_}) samplers_.emplace_back(set, alphabet_, sampling_, seed_);
+}
+
+void RunData::say_summary(Log& log, const Config& config) const {
+  log.say("data       {}: {} to train on, {} to validate, {} to test", config.data.train.filename().string(),
+          counted(train_.size(), "protein"), fmt::group_digits(valid_.size()), fmt::group_digits(test_.size()));
+  log.say("cropped    {} longer than {} residues",
+          counted(train_.count_longer_than(sampling_.most_residues()), "protein"),
+          fmt::group_digits(sampling_.most_residues()));
+}
+
+void RunData::describe(RunState& state) const {
+  state.tokenizer = alphabet_.description();
+  state.data_fingerprint = fingerprint();
 }
 
 int64_t RunData::longest_sample() const {

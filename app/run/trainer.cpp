@@ -11,8 +11,7 @@ constexpr int64_t most_skipped_in_a_row = 10;
 
 Trainer::Trainer(Job& job)
     : job_(job),
-      sampler_(job.data.sampler(job.data.train())),
-      feed_(job.grid.data, sampler_, job.replica, job.config.batch.sequences),
+      feed_(job.grid.data, job.data.train(), job.replica, job.config.batch.sequences),
       optimizer_(job.devices.backend(), job.config.adamw, job.replica.parameters().shards()),
       totals_(job.devices.backend(), DType::fp64, 1, 2),
       host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
@@ -33,8 +32,7 @@ void Trainer::start(const RunState& state) {
   state_.continue_with(job_.config.batch.sequences);
   state_.parameters = job_.replica.parameter_count();
   state_.config = render_config(job_.config);
-  state_.tokenizer = job_.data.alphabet().description();
-  state_.data_fingerprint = job_.data.fingerprint();
+  job_.data.describe(state_);
   if (scales_loss() && state_.loss_scale.scale == 0) state_.loss_scale.scale = job_.config.loss_scale.initial;
   job_.replica.parameters().adopt_masters();
   batch_ = &feed_.prepare(state_.samples);
@@ -44,6 +42,10 @@ StepResult Trainer::step() {
   Backend& backend = job_.devices.backend();
   Communicator& world = job_.devices.world();
   const StepBatch& batch = *batch_;
+  if (!batch.error.empty()) {
+    job_.replica.parameters().settle();
+    throw InputError("{}", batch.error);
+  }
   const Tensor loss_sum = totals_->elements({0, 1});
   const Tensor squared_norm = totals_->elements({1, 1});
   const auto targets = static_cast<double>(std::max<int64_t>(batch.targets, 1));

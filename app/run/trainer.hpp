@@ -35,7 +35,6 @@ class Trainer : Immovable {
   void account_for(const StepResult& result);
 
   Job& job_;
-  MaskedSampler sampler_;
   StepFeed feed_;
   AdamW optimizer_;
   Buffer totals_;       ///< fp64: the summed loss and the squared gradient norm

@@ -26,13 +26,14 @@ MaskedSampler::MaskedSampler(const DocumentSet& documents, const Alphabet& alpha
 }
 
 int64_t MaskedSampler::document_of(int64_t number) const {
-  const int64_t index = number % documents();
-  if (config_.shuffle) return documents_.document(permute(order_key_, number / documents(), index, documents()));
+  const int64_t index = number % size();
+  if (config_.shuffle) return documents_.document(permute(order_key_, number / size(), index, size()));
   return index + (std::ranges::upper_bound(kept_before_, index) - kept_before_.begin());
 }
 
-int64_t MaskedSampler::length(int64_t number) const {
-  return std::min(std::ssize(documents_.corpus->document(document_of(number))) + 2, config_.seq_len);
+SampleLengths MaskedSampler::lengths(int64_t number) const {
+  return {static_cast<int32_t>(
+      std::min(std::ssize(documents_.corpus->document(document_of(number))) + 2, config_.seq_len))};
 }
 
 void MaskedSampler::fill(int64_t number, Sample& sample) const {

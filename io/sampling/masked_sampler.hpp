@@ -1,8 +1,9 @@
 #pragma once
 
-#include "core/model/micro_batch.hpp"
+#include "core/random.hpp"
 #include "io/corpus/alphabet.hpp"
 #include "io/sampling/document_set.hpp"
+#include "io/sampling/sampler.hpp"
 
 namespace megatrain {
 
@@ -15,18 +16,18 @@ struct SamplerConfig {
 };
 
 /// The masked language model's samples of one split, each a pure function of its number.
-class MaskedSampler {
+class MaskedSampler final : public Sampler {
  public:
   MaskedSampler(const DocumentSet& documents, const Alphabet& alphabet, const SamplerConfig& config, RandomKey seed);
 
-  int64_t documents() const { return documents_.size(); }
+  int64_t size() const override { return documents_.size(); }
 
   /// Training sample `number`: a document of that epoch's order, with a fresh crop and fresh masks.
-  void fill(int64_t number, Sample& sample) const;
-  int64_t length(int64_t number) const;
+  void fill(int64_t number, Sample& sample) const override;
+  SampleLengths lengths(int64_t number) const override;
 
   /// Appends all of document `index` for evaluation, in equal pieces if it is long. Its masks are always the same.
-  void append_pieces(int64_t index, std::vector<Sample>& samples) const;
+  void append_pieces(int64_t index, std::vector<Sample>& samples) const override;
 
  private:
   int64_t document_of(int64_t number) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/sampling/masked_sampler.hpp"
+#include "io/sampling/sampler.hpp"
 #include "parallel/replica.hpp"
 
 namespace megatrain {
@@ -10,12 +10,13 @@ struct StepBatch {
   MicroBatches micro_batches;
   int64_t tokens = 0;
   int64_t targets = 0;
+  std::string error{};  ///< if not empty, the same on all ranks: what is wrong with the data. Nothing is staged then.
 };
 
 /// Turns sample numbers into staged micro-batches, one step ahead of the step that is running.
 class StepFeed {
  public:
-  StepFeed(const Group& data_ranks, const MaskedSampler& sampler, const Replica& replica, int64_t sequences);
+  StepFeed(const Group& data_ranks, const Sampler& sampler, const Replica& replica, int64_t sequences);
 
   /// Deals the `sequences` samples from `first_sample` on to the data ranks by cost, and stages this rank's.
   /// The batch of the call before stays valid; the back end must have finished with the one before that.
@@ -23,14 +24,14 @@ class StepFeed {
 
  private:
   const Group& ranks_;
-  const MaskedSampler& sampler_;
+  const Sampler& sampler_;
   const ModelConfig& model_;
   int64_t sequences_;
   std::array<StepBatch, 2> batches_;
   size_t turn_ = 0;
 
   Balancer balancer_;
-  std::vector<int32_t> lengths_;
+  std::vector<int32_t> lengths_;  ///< [samples, 2]: input and source
   std::vector<double> costs_;
   std::vector<Sample> samples_;
 };
