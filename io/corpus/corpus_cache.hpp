@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "io/corpus/alphabet.hpp"
 #include "io/corpus/corpus.hpp"
+#include "io/tokenizer/alphabet.hpp"
 #include "parallel/mpi/group.hpp"
 
 namespace megatrain {

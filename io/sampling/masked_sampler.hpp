@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/random.hpp"
-#include "io/corpus/alphabet.hpp"
 #include "io/sampling/document_set.hpp"
 #include "io/sampling/sampler.hpp"
+#include "io/tokenizer/alphabet.hpp"
 
 namespace megatrain {
 
