@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "core/model/parameters.hpp"
+#include "io/tokenizer/tokenizer.hpp"
+#include "parallel/mpi/group.hpp"
+
+namespace megatrain {
+
+class HubFolder;
+
+/// A MODEL: a run folder (its newest checkpoint), a checkpoint file or a Hugging Face folder. Rank 0 reads what
+/// describes it. All ranks of `world` construct it and call `tokenizers` and `load` together, and throw the same errors.
+class SavedModel {
+ public:
+  SavedModel(const Group& world, const fs::path& model);
+
+  /// The checkpoint file or the Hugging Face folder.
+  const fs::path& path() const { return path_; }
+  const std::string& preset() const { return preset_; }
+  /// Derived, with its special ids, and with the dropout that it trains with.
+  const ModelConfig& config() const { return config_; }
+  /// Lines for the log: skipped tensors, damaged checkpoints that were passed over.
+  const std::vector<std::string>& notes() const { return notes_; }
+  /// Null for a checkpoint.
+  const HubFolder* hub_folder() const { return folder_.get(); }
+
+  /// Both are null if it has none. One that is not supported is an InputError only here, as ids need none.
+  TokenizerPair tokenizers() const;
+  /// A Hugging Face folder's generation_config.json, or "{}".
+  const std::string& generation_config() const { return generation_config_; }
+
+  /// False for a masked model that was saved without its `head/` tensors.
+  bool has_head() const { return has_head_; }
+  /// Throws an InputError, which says that `command` needs it, if there is none.
+  void require_head(std::string_view command) const;
+
+  /// Sets each shard's fp32 master values, reading no others. Shards may be empty, and parameters may be left out if
+  /// all ranks leave them out. Those of a missing head stay as they are.
+  void load(Stream& stream, std::span<const Shard> shards) const;
+
+ private:
+  void open_checkpoint(const fs::path& file);
+  void open_run(const fs::path& folder);
+  void open_hub_folder();
+
+  const Group& world_;
+  fs::path path_;
+  std::string preset_;
+  ModelConfig config_;
+  std::vector<std::string> notes_;
+  std::string tokenizers_;  ///< a checkpoint's description of them
+  std::string generation_config_ = "{}";
+  bool has_head_ = true;
+  std::shared_ptr<const HubFolder> folder_;
+};
+
+}  // namespace megatrain
