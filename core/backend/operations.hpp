@@ -51,44 +51,72 @@ struct Dropout {
   RandomKey key{};
 };
 
-/// The rows of one sequence in a micro-batch.
+/// One sequence in a micro-batch: its rows, and the rows of the keys that they attend to.
 struct Segment {
   Range rows;
+  Range keys;  ///< the same as `rows` in self-attention
   int64_t sample = 0;
+  int first_position = 0;  ///< the first row's place in its sample, which with `sample` keys dropout
+};
+
+/// Which keys j a query i sees, both counted within their segment. All but `none` are for self-attention.
+struct AttentionMask {
+  enum class Kind : uint8_t {
+    none,
+    causal,  ///< j <= i
+    local,   ///< i - window < j <= i
+    chunked  ///< j <= i, and j is in i's chunk of `window` or among the first `shared_keys`
+  };
+  static constexpr int shared_keys = 16;
+
+  Kind kind = Kind::none;
+  int window = 0;
+
+  constexpr bool causal() const { return kind != Kind::none; }
+  /// Queries see this many keys at the start of their segment from any distance.
+  constexpr int prefix() const { return kind == Kind::chunked ? shared_keys : 0; }
+  /// Where the keys that a query sees, besides the prefix, begin.
+  constexpr int first_key(int query) const {
+    if (kind == Kind::local) return query < window ? 0 : query - window + 1;
+    return kind == Kind::chunked ? query / window * window : 0;
+  }
+  /// Where the queries that see a key end, in a segment of `length`.
+  constexpr int64_t end_of_queries(int64_t key, int64_t length) const {
+    if (kind == Kind::local) return std::min(key + window, length);
+    return kind == Kind::chunked && key >= shared_keys ? std::min(round_up(key + 1, window), length) : length;
+  }
 };
 
 /// softmax(scale q k^T) v within each segment and head. Rows in no segment come out as zero.
 struct Attention {
-  Tensor query{}, key{}, value{};  ///< [rows, heads * head_size], all with one stride
-  Tensor output{};                 ///< [rows, heads * head_size]
-  Tensor log_sums{};               ///< fp32 [rows, heads]: the log of each softmax's denominator
+  Tensor query{};         ///< [rows, heads * head_size]
+  Tensor key{}, value{};  ///< [key rows, kv_heads * head_size], with one stride
+  Tensor output{};        ///< [rows, heads * head_size]
+  Tensor log_sums{};      ///< fp32 [rows, heads]: the log of each softmax's denominator
   int heads = 0;
+  int kv_heads = 0;    ///< each serves `group()` consecutive heads
   int first_head = 0;  ///< this tensor rank's first, which keys dropout
   float scale = 1;
+  AttentionMask mask{};
   Dropout dropout{};
 
-  std::span<const Segment> segments{};  ///< on the host; consecutive from row 0, the longest first
-  Tensor segment_starts{};              ///< the same on the back end: int32 [segments + 1]
-  int64_t longest = 0;                  ///< the most rows that a segment of this run can have
+  std::span<const Segment> segments{};    ///< on the host; none empty, and consecutive from row 0 on both sides
+  Tensor segment_starts{}, key_starts{};  ///< the same on the back end: int32 [segments + 1]
+  int64_t longest = 0;                    ///< the most queries or keys that a segment of this run can have
 
   int64_t head_size() const { return query.cols / heads; }
+  int group() const { return heads / kv_heads; }
   /// The rows past the last segment.
-  Range filler() const {
-    const int64_t used = segments.empty() ? 0 : segments.back().rows.end();
-    return {used, query.rows - used};
-  }
+  Range filler() const { return after(segments.empty() ? 0 : segments.back().rows.end(), query); }
+  Range key_filler() const { return after(segments.empty() ? 0 : segments.back().keys.end(), key); }
+
+ private:
+  static Range after(int64_t used, const Tensor& tensor) { return {used, tensor.rows - used}; }
 };
 
 struct AttentionGradients {
-  Tensor output{};  ///< given
-  Tensor packed{};  ///< computed: [rows, 3 * heads * head_size], for query, key and value side by side
-
-  Tensor query() const { return third(0); }
-  Tensor key() const { return third(1); }
-  Tensor value() const { return third(2); }
-
- private:
-  Tensor third(int index) const { return packed.column_range(Range{0, packed.cols}.part(index, 3)); }
+  Tensor output{};                 ///< given
+  Tensor query{}, key{}, value{};  ///< computed, with the strides of the attention's own and zero in filler rows
 };
 
 }  // namespace megatrain

@@ -1,5 +1,6 @@
 #include "core/cuda/fused_attention.hpp"
 
+#include "core/attention/filler.hpp"
 #include "core/attention/tiled_attention.hpp"
 #include "core/backend/memory.hpp"
 #include "core/cuda/runtime.hpp"
@@ -40,14 +41,14 @@ void FusedAttention::forward(const Attention& attention) {
   const Graphs* graphs = graphs_for(attention);
   if (graphs == nullptr) return tiled_attention(backend_, attention);
   run(graphs->forward, attention, nullptr);
-  backend_.zero(attention.output.row_range(attention.filler()));
+  zero_filler(backend_, attention);
 }
 
 void FusedAttention::backward(const Attention& attention, const AttentionGradients& gradients) {
   const Graphs* graphs = graphs_for(attention);
   if (graphs == nullptr) return tiled_attention_backward(backend_, attention, gradients);
   run(graphs->backward, attention, &gradients);
-  backend_.zero(gradients.packed.row_range(attention.filler()));
+  zero_filler(backend_, attention, gradients);
 }
 
 const FusedAttention::Graphs* FusedAttention::graphs_for(const Attention& attention) {
@@ -97,9 +98,9 @@ void FusedAttention::run(const AttentionGraph& graph, const Attention& attention
   const bool is_backward = gradients != nullptr;
   if (is_backward) {
     operands.d_output = gradients->output.data;
-    operands.d_query = gradients->query().data;
-    operands.d_key = gradients->key().data;
-    operands.d_value = gradients->value().data;
+    operands.d_query = gradients->query.data;
+    operands.d_key = gradients->key.data;
+    operands.d_value = gradients->value.data;
   }
   const MoveLogSums move{attention.segment_starts, attention.log_sums, own.padded_log_sums, is_backward};
   if (own.padded_log_sums && is_backward) launch(backend_, move);

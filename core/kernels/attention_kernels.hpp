@@ -22,24 +22,37 @@ struct JoinHeads {
   DECLARE_KERNEL;
 };
 
-/// Which scores a tile holds.
+/// Zeroes rows that may have gaps between them.
+struct ZeroRows {
+  Tensor rows{};
+  DECLARE_KERNEL;
+};
+
+/// Which scores a tile holds. It has one head from each group that shares a key and a value.
 struct Tile {
   int heads = 0;
-  int first_head = 0;  ///< in the whole model
+  int group = 1, member = 0;
+  int first_head = 0;  ///< of the first group, in the whole model
   int first_query = 0, first_key = 0;
-  int length = 0;  ///< of the segment; queries and keys past it are padding
+  int length = 0, key_length = 0;  ///< of the segment; queries and keys past them are padding
   int64_t sample = 0;
+  int first_position = 0;
   float scale = 1;
+  AttentionMask mask{};
   Dropout dropout{};
+
+  /// The place of one of its heads among all the heads of its groups.
+  constexpr int head(int index) const { return index * group + member; }
 };
 
 /// One step of the online softmax: weights relative to the running maximum, and earlier sums rescaled to it.
 struct TileSoftmax {
   Tile tile{};
-  Tensor scores{};    ///< fp32 [heads * queries, keys]
-  Tensor weights{};   ///< the same shape, after dropout and not yet normalised
-  Tensor running{};   ///< fp32 [heads * queries, 2]: the largest score and the sum of weights so far
-  Tensor weighted{};  ///< fp32 [heads * queries, head_size]: the sum of weighted values so far
+  Tensor scores{};         ///< fp32 [heads * queries, keys]
+  Tensor weights{};        ///< the same shape, after dropout and not yet normalised
+  Tensor running{};        ///< fp32 [heads * queries, 2]: the largest score and the sum of weights so far
+  Tensor weighted{};       ///< fp32 [heads * queries, head_size]: the sum of weighted values so far
+  bool continues = false;  ///< whether these queries have had a tile before
   DECLARE_KERNEL;
 };
 

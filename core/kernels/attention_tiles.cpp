@@ -18,9 +18,49 @@ KERNEL_FUNCTION void zero_from(Row row, T* values, int first, int64_t end) {
   row.each(end - first, [&](Lanes at) { store(values + first, at, Pack(0.0F)); });
 }
 
-/// How many of a query's keys in this tile are real. A padding query has none.
-KERNEL_FUNCTION int real_keys(const Tile& tile, int query, int64_t keys) {
-  return query < tile.length ? std::min(static_cast<int>(keys), tile.length - tile.first_key) : 0;
+/// The columns of a tile that one query sees: `count` from `first` on, less a hole. A padding query sees none.
+class Sight {
+ public:
+  KERNEL_FUNCTION Sight(const Tile& tile, int query, int64_t columns) {
+    const int last = tile.mask.causal() ? query + 1 : tile.key_length;
+    const int end = std::min(static_cast<int>(columns), last - tile.first_key);
+    const int prefix = tile.mask.prefix() - tile.first_key;
+    const int recent = tile.mask.first_key(query) - tile.first_key;
+    if (query >= tile.length || end <= 0 || (prefix <= 0 && recent >= end)) return;
+    first = prefix > 0 || recent < 0 ? 0 : recent / pack_size * pack_size;
+    count = (recent < end ? end : std::min(prefix, end)) - first;
+    hole_first_ = prefix - first;
+    hole_end_ = recent - first;
+  }
+
+  /// `x`, with `otherwise` in the hole. The lanes count from `first`.
+  KERNEL_FUNCTION Pack only(Lanes at, Pack x, float otherwise) const {
+    if (at.first >= hole_end_) return x;
+    const uint32_t before = (1U << at.before(hole_first_).count) - 1;
+    return where_set(before | ~0U << at.before(hole_end_).count, x, Pack(otherwise));
+  }
+
+  template <class T>
+  KERNEL_FUNCTION void zero_the_rest(Row row, T* values, int64_t columns) const {
+    zero_from(row, values, 0, first);
+    zero_from(row, values, first + count, columns);
+  }
+
+  int first = 0, count = 0;
+
+ private:
+  int hole_first_ = 0, hole_end_ = 0;
+};
+
+template <class Body>
+KERNEL_FUNCTION void with_dropout(const Tile& tile, int query, int head, const Body& body) {
+  with_mask(tile.dropout, tile.sample, tile.first_position + query, tile.first_head + tile.head(head), body);
+}
+
+template <class T>
+void zero_rows(Stream& stream, const ZeroRows& k) {
+  for_each_row(
+      "zero_rows", stream, k.rows.rows, KERNEL(Row row) { zero_from(row, k.rows.row<T>(row.index), 0, k.rows.cols); });
 }
 
 template <class T>
@@ -62,26 +102,27 @@ void tile_softmax(Stream& stream, const TileSoftmax& k) {
       "tile_softmax", stream, k.scores.rows, KERNEL(Row row) {
         const HeadRow place(row, queries);
         const int query = k.tile.first_query + place.index;
-        const int keys = real_keys(k.tile, query, k.scores.cols);
-        const float* scores = k.scores.row<float>(row.index);
-        T* weights = k.weights.row<T>(row.index);
-        zero_from(row, weights, keys, k.weights.cols);
-        if (keys == 0) return;
+        const Sight sight(k.tile, query, k.scores.cols);
+        sight.zero_the_rest(row, k.weights.row<T>(row.index), k.weights.cols);
+        if (sight.count == 0 && k.continues) return;
 
+        const float* scores = k.scores.row<float>(row.index) + sight.first;
+        T* weights = k.weights.row<T>(row.index) + sight.first;
         float* running = k.running.row<float>(row.index);
-        float most = row.largest(keys, [&](Lanes at) { return load(scores, at); }) * to_log2;
+        float most =
+            row.largest(sight.count, [&](Lanes at) { return sight.only(at, load(scores, at), lowest); }) * to_log2;
         float total = 0;
-        if (k.tile.first_key > 0) {
+        if (k.continues) {
           most = fmaxf(most, running[0]);
           const float shrink = exp2f(running[0] - most);
           total = running[1] * shrink;
           float* weighted = k.weighted.row<float>(row.index);
           row.each(k.weighted.cols, [&](Lanes at) { store(weighted, at, load(weighted, at) * Pack(shrink)); });
         }
-        with_mask(k.tile.dropout, k.tile.sample, query, k.tile.first_head + place.head, [&](auto mask) {
-          total += row.sum(keys, [&](Lanes at) {
-            const Pack weight = exp2(fma(load(scores, at), Pack(to_log2), Pack(-most)));
-            store(weights, at, weight * mask.factors(k.tile.first_key + at.first));
+        with_dropout(k.tile, query, place.head, [&](auto mask) {
+          total += row.sum(sight.count, [&](Lanes at) {
+            const Pack weight = sight.only(at, exp2(fma(load(scores, at), Pack(to_log2), Pack(-most))), 0);
+            store(weights, at, weight * mask.factors(k.tile.first_key + sight.first + at.first));
             return weight;
           });
         });
@@ -102,10 +143,11 @@ void finish_queries(Stream& stream, const FinishQueries& k) {
         if (query >= k.tile.length) return;
         const float* running = k.running.row<float>(row.index);
         const float* weighted = k.weighted.row<float>(row.index);
-        T* output = k.output.row<T>(query) + place.head * k.weighted.cols;
+        T* output = k.output.row<T>(query) + k.tile.head(place.head) * k.weighted.cols;
         const Pack inverse(1.0F / running[1]);
         row.each(k.weighted.cols, [&](Lanes at) { store(output, at, load(weighted, at) * inverse); });
-        if (Row::leads()) k.log_sums.row<float>(query)[place.head] = (running[0] + log2f(running[1])) * ln_2;
+        if (Row::leads())
+          k.log_sums.row<float>(query)[k.tile.head(place.head)] = (running[0] + log2f(running[1])) * ln_2;
       });
 }
 
@@ -132,24 +174,24 @@ void tile_softmax_backward(Stream& stream, const TileSoftmaxBackward& k) {
       "tile_softmax_backward", stream, k.scores.rows, KERNEL(Row row) {
         const HeadRow place(row, queries);
         const int query = k.tile.first_query + place.index;
-        const int keys = real_keys(k.tile, query, k.scores.cols);
-        T* weights = k.weights.row<T>(row.index);
-        T* d_scores = k.d_scores.row<T>(row.index);
-        zero_from(row, weights, keys, k.weights.cols);
-        zero_from(row, d_scores, keys, k.d_scores.cols);
-        if (keys == 0) return;
+        const Sight sight(k.tile, query, k.scores.cols);
+        sight.zero_the_rest(row, k.weights.row<T>(row.index), k.weights.cols);
+        sight.zero_the_rest(row, k.d_scores.row<T>(row.index), k.d_scores.cols);
+        if (sight.count == 0) return;
 
-        const float* scores = k.scores.row<float>(row.index);
-        const float* d_weights = k.d_weights.row<float>(row.index);
-        const float* summary = k.summaries.row<float>(int64_t{place.head} * k.tile.length + query);
+        const float* scores = k.scores.row<float>(row.index) + sight.first;
+        const float* d_weights = k.d_weights.row<float>(row.index) + sight.first;
+        T* weights = k.weights.row<T>(row.index) + sight.first;
+        T* d_scores = k.d_scores.row<T>(row.index) + sight.first;
+        const float* summary = k.summaries.row<float>(int64_t{k.tile.head(place.head)} * k.tile.length + query);
         const Pack scale(k.tile.scale);
         const Pack to_log2(k.tile.scale * log2_e);
         const Pack shift(-summary[0] * log2_e);
         const Pack offset(-summary[1] * k.tile.scale);
-        with_mask(k.tile.dropout, k.tile.sample, query, k.tile.first_head + place.head, [&](auto mask) {
-          row.each(keys, [&](Lanes at) {
-            const Pack weight = exp2(fma(load(scores, at), to_log2, shift));
-            const Pack factor = mask.factors(k.tile.first_key + at.first);
+        with_dropout(k.tile, query, place.head, [&](auto mask) {
+          row.each(sight.count, [&](Lanes at) {
+            const Pack weight = sight.only(at, exp2(fma(load(scores, at), to_log2, shift)), 0);
+            const Pack factor = mask.factors(k.tile.first_key + sight.first + at.first);
             store(weights, at, weight * factor);
             store(d_scores, at, weight * fma(load(d_weights, at), factor * scale, offset));
           });
@@ -159,6 +201,7 @@ void tile_softmax_backward(Stream& stream, const TileSoftmaxBackward& k) {
 
 }  // namespace KERNEL_NAMESPACE
 
+DEFINE_KERNEL(ZeroRows, zero_rows, rows.dtype);
 DEFINE_KERNEL(SplitHeads, split_heads, input.dtype);
 DEFINE_KERNEL(JoinHeads, join_heads, output.dtype);
 DEFINE_KERNEL(TileSoftmax, tile_softmax, weights.dtype);

@@ -31,11 +31,13 @@ Branch SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x) const {
                      .output = pass.arena.take(packed.dtype, packed.rows, width),
                      .log_sums = pass.arena.take(DType::fp32, packed.rows, heads_.count),
                      .heads = static_cast<int>(heads_.count),
+                     .kv_heads = static_cast<int>(heads_.count),
                      .first_head = static_cast<int>(heads_.first),
                      .scale = scale_,
                      .dropout = pass.dropout(dropout_),
                      .segments = pass.batch.segments,
                      .segment_starts = pass.batch.segment_starts,
+                     .key_starts = pass.batch.segment_starts,
                      .longest = pass.longest};
   pass.backend.attention(saved.attention);
   return output_.forward(pass, saved.output, saved.attention.output);
@@ -44,7 +46,8 @@ Branch SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x) const {
 Tensor SelfAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const {
   const Tensor d_output = output_.backward_input(pass, saved.output, d_y);
   const Tensor d_packed = pass.arena.take(d_output.dtype, d_output.rows, 3 * d_output.cols);
-  pass.backend.attention_backward(saved.attention, {d_output, d_packed});
+  const auto third = [&](int index) { return d_packed.column_range(Range{0, d_packed.cols}.part(index, 3)); };
+  pass.backend.attention_backward(saved.attention, {d_output, third(0), third(1), third(2)});
   rotate(pass, d_packed, true);
   return projection_.backward_input(pass, saved.projection, d_packed);
 }

@@ -34,7 +34,8 @@ void StagedBatch::pack(std::span<const Sample* const> samples) {
   const auto starts = add<int32_t>(batch_.segment_starts, DType::int32, std::ssize(samples) + 1);
   starts[0] = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
-    segments_.push_back({{starts[i], std::ssize(samples[i]->input)}, samples[i]->number});
+    const Range rows{starts[i], std::ssize(samples[i]->input)};
+    segments_.push_back({rows, rows, samples[i]->number});
     starts[i + 1] = static_cast<int32_t>(segments_.back().rows.end());
   }
   batch_.segments = segments_;

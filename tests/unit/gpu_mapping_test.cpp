@@ -93,8 +93,9 @@ Attention attention_of(std::span<const Segment> segments, int64_t rows, DType dt
                        int64_t head_size = 64) {
   constexpr int heads = 4;
   const Tensor part{nullptr, dtype, rows, heads * head_size, 3 * heads * head_size};
-  return {part, part, part,    {nullptr, dtype, rows, part.cols}, {nullptr, DType::fp32, rows, heads}, heads, 0,
-          1,    {},   segments};
+  return {
+      part, part, part,    {nullptr, dtype, rows, part.cols}, {nullptr, DType::fp32, rows, heads}, heads, heads, 0, 1,
+      {},   {},   segments};
 }
 
 TEST_CASE("Every micro-batch fits its attention graph, and few graphs serve a run") {
@@ -107,7 +108,7 @@ TEST_CASE("Every micro-batch fits its attention graph, and few graphs serve a ru
     std::vector<Segment> segments;
     segments.reserve(lengths.size());
     for (const int64_t length : lengths)
-      segments.push_back({{segments.empty() ? 0 : segments.back().rows.end(), length}});
+      segments.push_back({{segments.empty() ? 0 : segments.back().rows.end(), length}, {}});
     const int64_t rows = round_rows(segments.back().rows.end());
     const RaggedShape shape(attention_of(segments, rows), 90);
     REQUIRE((shape.segments >= std::ssize(segments) && shape.longest >= lengths.front() && shape.rows >= rows));
