@@ -49,7 +49,7 @@ int main(int argc, char** argv) try {
   using namespace megatrain;
   if (argc != 3) throw Failure("Usage: gemm_rate fp32|bf16 cpu|auto");
   const Session session;
-  const ProcessGrid grid(session.world(), 1);
+  const ProcessGrid grid(session.world());
   const Threads threads(share_cores(grid.node).threads);
   const Devices devices(grid, std::string_view(argv[2]) == "cpu" ? DeviceChoice::cpu : DeviceChoice::automatic);
   fmt::print("{:.1f}\n",

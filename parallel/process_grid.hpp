@@ -1,22 +1,24 @@
 #pragma once
 
+#include "parallel/layout.hpp"
 #include "parallel/mpi/group.hpp"
 
 namespace megatrain {
 
-/// The ranks as a grid of data x tensor. Tensor ranks are neighbours, as they talk the most.
+/// The groups of a rank's Place. The default layout has only data ranks.
 struct ProcessGrid {
-  /// `tensor_size` divides the ranks.
-  ProcessGrid(const Group& ranks, int tensor_size)
-      : world(ranks.split(0)),
-        tensor(ranks.split(ranks.rank() / tensor_size)),
-        data(ranks.split(ranks.rank() % tensor_size)),
+  explicit ProcessGrid(const Group& ranks, const Layout& layout = {})
+      : place(layout, ranks.rank(), ranks.size()),
+        world(ranks.split(0)),
+        tensor(ranks.split(ranks.rank() / place.tensor.size)),
+        pipeline(ranks.split(place.data.rank * place.tensor.size + place.tensor.rank)),
+        data(ranks.split(place.pipeline.rank * place.tensor.size + place.tensor.rank)),
+        shards(data.split(place.replica.rank)),
+        replicas(data.split(place.shard.rank)),
         node(ranks.node()) {}
 
-  Group world;
-  Group tensor;  ///< they share samples, and each holds a slice of the layers
-  Group data;    ///< they hold the same slice, and each takes different samples
-  Group node;
+  Place place;
+  Group world, tensor, pipeline, data, shards, replicas, node;
 };
 
 }  // namespace megatrain

@@ -58,9 +58,7 @@ struct Config {
   RateSchedule schedule;
   StepsOr warmup;
 
-  struct Parallel {
-    int64_t tensor = 0, zero = 0;
-  } parallel;
+  Layout parallel;
 
   struct Checkpoint {
     StepsOr every;

@@ -8,7 +8,7 @@ namespace {
 
 ProcessGrid make_grid(const Group& world, const Config& config) {
   require_layout(config, world.size());
-  return {world, static_cast<int>(config.parallel.tensor)};
+  return ProcessGrid(world, config.parallel);
 }
 
 ReplicaConfig replica_config(const Job& job, int64_t micro_tokens, bool training) {

@@ -1,7 +1,6 @@
 #include "parallel/mpi/mpi_communicator.hpp"
 
 #include <array>
-#include <climits>
 #include <cstring>
 
 #include "core/cpu/guarded_backend.hpp"
@@ -43,55 +42,73 @@ MPI_Datatype type_of(const Tensor& tensor) {
   return MPI_BYTE;
 }
 
-int count_of(const Tensor& tensor) {
-  if (tensor.size() > INT_MAX) throw Failure("a message of {} elements is more than MPI can count", tensor.size());
-  return static_cast<int>(tensor.size());
-}
-
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(const Group& group) : Communicator(group.rank(), group.size()), comm_(group.handle()) {}
+  MpiCommunicator(const Group& group, int most_elements)
+      : Communicator(group.rank(), group.size()), comm_(group.handle()), most_elements_(most_elements) {}
 
   Ticket all_reduce(Stream& stream, const Tensor& data) override {
     return start(stream, [&](Pending& pending) {
-      check_mpi(
-          MPI_Iallreduce(MPI_IN_PLACE, data.data, count_of(data), type_of(data), sum_of(data), comm_, pending.add()),
-          "MPI_Iallreduce");
+      in_pieces(data, [&](void* piece, int count) {
+        check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece, count, type_of(data), sum_of(data), comm_, pending.add()),
+                  "MPI_Iallreduce");
+      });
     });
   }
 
   Ticket reduce_scatter(Stream& stream, const Tensor& whole, const Tensor& part) override {
     return start(stream, [&](Pending& pending) {
-      // In place, MPI leaves each rank's part at the start of the buffer.
-      const bool in_place = is_own_range(part, whole);
-      if (in_place) pending.move = {whole.data, part};
-      check_mpi(MPI_Ireduce_scatter_block(in_place ? MPI_IN_PLACE : whole.data, in_place ? whole.data : part.data,
-                                          count_of(part), type_of(part), sum_of(part), comm_, pending.add()),
-                "MPI_Ireduce_scatter_block");
+      if (whole.size() <= most_elements_) {
+        // In place, MPI leaves each rank's part at the start of the buffer.
+        const bool in_place = part.data == part_of(whole, rank()).data;
+        if (in_place) pending.move = {whole.data, part};
+        check_mpi(
+            MPI_Ireduce_scatter_block(in_place ? MPI_IN_PLACE : whole.data, in_place ? whole.data : part.data,
+                                      static_cast<int>(part.size()), type_of(part), sum_of(part), comm_, pending.add()),
+            "MPI_Ireduce_scatter_block");
+        return;
+      }
+      move(part_of(whole, rank()).data, part);
+      for (int root = 0; root < size(); ++root) {
+        const bool own = root == rank();
+        in_pieces(own ? part : part_of(whole, root), [&](void* piece, int count) {
+          check_mpi(MPI_Ireduce(own ? MPI_IN_PLACE : piece, own ? piece : nullptr, count, type_of(part), sum_of(part),
+                                root, comm_, pending.add()),
+                    "MPI_Ireduce");
+        });
+      }
     });
   }
 
   Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
     return start(stream, [&](Pending& pending) {
-      check_mpi(MPI_Iallgather(is_own_range(part, whole) ? MPI_IN_PLACE : part.data, count_of(part), type_of(part),
-                               whole.data, count_of(part), type_of(part), comm_, pending.add()),
-                "MPI_Iallgather");
+      move(part.data, part_of(whole, rank()));
+      if (whole.size() <= most_elements_) {
+        check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, type_of(part), whole.data, static_cast<int>(part.size()),
+                                 type_of(part), comm_, pending.add()),
+                  "MPI_Iallgather");
+        return;
+      }
+      for (int root = 0; root < size(); ++root) post_broadcast(pending, part_of(whole, root), root);
     });
   }
 
   Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return start(stream, [&](Pending& pending) {
-      check_mpi(MPI_Ibcast(data.data, count_of(data), type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
-    });
+    return start(stream, [&](Pending& pending) { post_broadcast(pending, data, root); });
   }
 
+  /// Sends are never buffered, as NCCL's are not, so an order that works here works there.
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     return start(stream, [&](Pending& pending) {
-      for (const auto& [data, peer] : receives) {
-        check_mpi(MPI_Irecv(data.data, count_of(data), type_of(data), peer, 0, comm_, pending.add()), "MPI_Irecv");
+      for (const Message& in : receives) {
+        in_pieces(in.data, [&](void* piece, int count) {
+          check_mpi(MPI_Irecv(piece, count, type_of(in.data), in.peer, 0, comm_, pending.add()), "MPI_Irecv");
+        });
       }
-      for (const auto& [data, peer] : sends) {
-        check_mpi(MPI_Isend(data.data, count_of(data), type_of(data), peer, 0, comm_, pending.add()), "MPI_Isend");
+      for (const Message& out : sends) {
+        in_pieces(out.data, [&](void* piece, int count) {
+          check_mpi(MPI_Issend(piece, count, type_of(out.data), out.peer, 0, comm_, pending.add()), "MPI_Issend");
+        });
       }
     });
   }
@@ -140,15 +157,30 @@ class MpiCommunicator final : public Communicator {
 
   void finish_oldest() {
     Pending& pending = oldest();
-    const auto& [from, to] = pending.move;
-    if (from != to.data) std::memcpy(to.data, from, to.bytes());
+    move(pending.move.from, pending.move.to);
     pending.requests.clear();
     pending.move = {};
     ++finished_;
   }
 
-  bool is_own_range(const Tensor& part, const Tensor& whole) const {
-    return part.data == whole.elements({rank() * part.size(), 0}).data;
+  static void move(const void* from, const Tensor& to) {
+    if (from != to.data) std::memcpy(to.data, from, to.bytes());
+  }
+
+  Tensor part_of(const Tensor& whole, int owner) const {
+    return whole.elements(Range{0, whole.size()}.part(owner, size()));
+  }
+
+  template <class Post>
+  void in_pieces(const Tensor& data, const Post& post) const {
+    for (int64_t first = 0; first < data.size(); first += most_elements_)
+      post(data.elements({first, 0}).data, static_cast<int>(std::min(most_elements_, data.size() - first)));
+  }
+
+  void post_broadcast(Pending& pending, const Tensor& data, int root) const {
+    in_pieces(data, [&](void* piece, int count) {
+      check_mpi(MPI_Ibcast(piece, count, type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
+    });
   }
 
   MPI_Op sum_of(const Tensor& tensor) const {
@@ -158,6 +190,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   MPI_Comm comm_;
+  int64_t most_elements_;
   SumOperation bf16_sum_{add_halves<Bf16>};
   SumOperation fp16_sum_{add_halves<Fp16>};
   std::array<Pending, 4> pending_;  ///< few, as MPI takes temporary memory for each
@@ -167,8 +200,8 @@ class MpiCommunicator final : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_mpi_communicator(const Group& group) {
-  return std::make_unique<MpiCommunicator>(group);
+std::unique_ptr<Communicator> make_mpi_communicator(const Group& group, int most_elements) {
+  return std::make_unique<MpiCommunicator>(group, most_elements);
 }
 
 }  // namespace megatrain

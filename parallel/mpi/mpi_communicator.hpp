@@ -8,6 +8,7 @@
 namespace megatrain {
 
 /// Collectives on host memory, as MPI's non-blocking ones. `group` must outlive it.
-std::unique_ptr<Communicator> make_mpi_communicator(const Group& group);
+/// MPI counts in 31 bits, so a tensor of more than `most_elements` goes in pieces.
+std::unique_ptr<Communicator> make_mpi_communicator(const Group& group, int most_elements = 1 << 27);
 
 }  // namespace megatrain

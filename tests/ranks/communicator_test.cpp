@@ -7,7 +7,8 @@
 namespace megatrain::test {
 namespace {
 
-/// A communicator on all ranks, for each device and type. Its values are small whole numbers, so sums are exact.
+/// A communicator on all ranks, for each device and type, with messages whole and in pieces.
+/// Its values are small whole numbers, so sums are exact.
 class Collectives {
  public:
   static constexpr int64_t each = 5;
@@ -16,7 +17,7 @@ class Collectives {
   DType dtype = GENERATE(DType::fp32, DType::bf16, DType::fp16, DType::fp64, DType::int64);
   Stream& stream = bench.backend();
   Group world = Group::world();
-  std::unique_ptr<Communicator> ranks = make_mpi_communicator(world);
+  std::unique_ptr<Communicator> ranks = make_mpi_communicator(world, GENERATE(3, 1 << 20));
   Range own{world.rank() * each, each};
 
   Matrix values_of(int64_t rank) const {
@@ -66,8 +67,26 @@ TEST_CASE_METHOD(Collectives, "An exchange passes messages too large to buffer a
   const int next = (world.rank() + 1) % world.size(), previous = (world.rank() + world.size() - 1) % world.size();
   const std::array sends{Message{bench.put(Matrix::filled(1, size, 1 + world.rank()), dtype), next}};
   const std::array receives{Message{bench.put({1, size}, dtype), previous}};
+  ranks = make_mpi_communicator(world, 15000);
   ranks->wait(stream, ranks->exchange(stream, sends, receives));
   check_equal(bench.get(receives[0].data), Matrix::filled(1, size, 1 + previous));
+}
+
+TEST_CASE("A message of more than 2^31 elements arrives whole", "[large]") {
+  constexpr int64_t size = (int64_t{1} << 31) + 5, stride = size / 64;
+  const Group world = Group::world();
+  const auto backend = cpu.make();
+  const auto ranks = make_mpi_communicator(world);
+  const int last = world.size() - 1;
+  const Buffer sent(*backend, DType::byte, 1, size), received(*backend, DType::byte, 1, size);
+  const auto mark = [&](const Buffer& buffer, int i) -> uint8_t& {
+    return buffer->as<uint8_t>()[size - 1 - i * stride];
+  };
+  for (int i = 0; i < 65 && world.is_root(); ++i) mark(sent, i) = static_cast<uint8_t>(1 + i);
+  const std::vector sends(world.is_root() ? 1 : 0, Message{*sent, last});
+  const std::vector receives(world.rank() == last ? 1 : 0, Message{*received, 0});
+  ranks->wait(*backend, ranks->exchange(*backend, sends, receives));
+  for (int i = 0; i < 65 && world.rank() == last; ++i) CHECK(mark(received, i) == 1 + i);
 }
 
 TEST_CASE("A group reduces, gathers and broadcasts host values") {
@@ -91,14 +110,19 @@ TEST_CASE("A group reduces, gathers and broadcasts host values") {
   CHECK(text == std::string(size - 1, 'x'));
 }
 
-TEST_CASE("The grid puts each rank in one tensor group and one data group") {
+TEST_CASE("The grid's groups have the ranks and sizes of a rank's place") {
   const Group world = Group::world();
-  for (int tensor = 1; tensor <= world.size(); ++tensor) {
-    if (world.size() % tensor != 0) continue;
-    const ProcessGrid grid(world, tensor);
-    CHECK(grid.tensor.size() == tensor);
-    CHECK(grid.data.size() == world.size() / tensor);
-    CHECK(grid.data.rank() * tensor + grid.tensor.rank() == world.rank());
+  const int all = world.size();
+  const Layout layout = GENERATE_COPY(Layout{}, Layout{.tensor = all}, Layout{.pipeline = all}, Layout{.zero = 0},
+                                      Layout{.zero_shards = 1});
+  const ProcessGrid grid(world, layout);
+  const Place& place = grid.place;
+  for (const auto& [group, coordinate] :
+       {std::pair{&grid.tensor, place.tensor}, std::pair{&grid.pipeline, place.pipeline},
+        std::pair{&grid.data, place.data}, std::pair{&grid.shards, place.shard},
+        std::pair{&grid.replicas, place.replica}}) {
+    CHECK(group->rank() == coordinate.rank);
+    CHECK(group->size() == coordinate.size);
   }
 }
 

@@ -68,7 +68,7 @@ TEST_CASE_METHOD(Ranks, "The oldest GPU decides the precision") {
 }
 
 TEST_CASE_METHOD(Ranks, "Where auto takes the CPU, cuda is an error on every rank for the same reason") {
-  const ProcessGrid grid(world, 1);
+  const ProcessGrid grid(world);
   const Devices automatic(grid, DeviceChoice::automatic);
   CHECK_FALSE(automatic.reason().empty());
   std::string error;
@@ -82,7 +82,7 @@ TEST_CASE_METHOD(Ranks, "Where auto takes the CPU, cuda is an error on every ran
 }
 
 TEST_CASE_METHOD(Ranks, "The ranks can sum on whichever device auto takes") {
-  const ProcessGrid grid(world, 1);
+  const ProcessGrid grid(world);
   const Devices devices(grid, DeviceChoice::automatic);
   Backend& backend = devices.backend();
   int64_t value = world.rank() + 1;

@@ -277,7 +277,7 @@ TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]"
   const DType precision = GENERATE(DType::fp32, DType::bf16, DType::fp16);
   const ReplicaConfig config{each_family(precision), {precision}, {1}, most_tokens, longest};
   const Group world = Group::world();
-  const ProcessGrid grid(world, 1);
+  const ProcessGrid grid(world);
   const Devices devices(grid, DeviceChoice::automatic);
   Backend& backend = devices.backend();
   Replica replica(devices, config, plan_memory(devices, config));
