@@ -33,9 +33,11 @@ MemoryPlan plan_memory(const Devices& devices, const ReplicaConfig& config) {
   if (training) stage.backward(pass, saved, {});
 
   const int64_t floats = table.elements() * size_of(DType::fp32);
+  const int64_t state =
+      optimizer_bytes(config.optimizer, table.elements() / shards, table.elements(), devices.data().size());
   return {.weights = table.elements() * size_of(precision),
           .gradients = training ? floats : 0,
-          .optimizer = floats / shards * ((training ? 2 : 0) + (precision == DType::fp32 ? 0 : 1)),
+          .optimizer = (precision == DType::fp32 ? 0 : floats / shards) + (training ? state : 0),
           .activations = arena.peak()};
 }
 
@@ -59,15 +61,14 @@ MicroBatches Replica::make_micro_batches() const {
 
 Pass Replica::begin_pass(const StagedBatch& batch, const Tensor& loss_sum) {
   arena_.rewind();
-  return {
-      .backend = devices_.backend(),
-      .arena = arena_,
-      .tensor_group = devices_.tensor(),
-      .parameters = parameters_,
-      .batch = batch.upload(devices_.backend(), arena_),
-      .loss_sum = loss_sum,
-      .rotary_table = *rotary_table_ ? rotary_table_->reshaped(config_.longest, config_.model.head_size) : Tensor{},
-      .longest = config_.longest};
+  return {.backend = devices_.backend(),
+          .arena = arena_,
+          .tensor_group = devices_.tensor(),
+          .parameters = parameters_,
+          .batch = batch.upload(devices_.backend(), arena_),
+          .loss_sum = loss_sum,
+          .rotary_table = *rotary_table_ ? rotary_table_->reshaped(config_.longest, config_.model.head_size) : Tensor{},
+          .longest = config_.longest};
 }
 
 void Replica::evaluate(const MicroBatches& batches, const Tensor& loss_sum) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/model/stage.hpp"
+#include "core/optimizer/optimizer.hpp"
 #include "parallel/devices.hpp"
 #include "parallel/micro_batches.hpp"
 #include "parallel/sharded_parameters.hpp"
@@ -13,6 +14,7 @@ struct ReplicaConfig {
   RandomKey seed;
   int64_t micro_tokens = 0;
   int64_t longest = 0;  ///< tokens in any sample
+  OptimizerConfig optimizer{};
 };
 
 /// Bytes on one rank's back end.

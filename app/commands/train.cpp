@@ -138,8 +138,7 @@ class TrainingRun : Immovable {
                              Metric{"tokens_per_second", speed},
                              Metric{"loss_scale", result.loss_scale}};
     metrics_->write(step(), std::span(metrics).first(metrics.size() - (config_.run.precision == DType::fp16 ? 0 : 1)));
-    if (!std::isfinite(result.grad_norm))
-      log_.say("step {}  skipped: its gradient overflowed or is not a number", step());
+    if (result.skipped) log_.say("step {}  skipped: its gradient overflowed or is not a number", step());
   }
 
   double validate() {

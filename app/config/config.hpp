@@ -7,8 +7,8 @@
 
 #include "core/model/loss_config.hpp"
 #include "core/model/model_config.hpp"
-#include "core/optimizer/adamw.hpp"
 #include "core/optimizer/loss_scale.hpp"
+#include "core/optimizer/optimizer_config.hpp"
 #include "core/optimizer/rate_schedule.hpp"
 #include "io/files.hpp"
 #include "io/sampling/masked_sampler.hpp"
@@ -52,8 +52,8 @@ struct Config {
     int64_t sequences = 0, micro_tokens = 0;
   } batch;
 
-  std::string optimizer;
-  AdamWConfig adamw;
+  OptimizerConfig optimizer;
+  StepsOr freeze;  ///< optimizer.freeze_step
   LossScaleConfig loss_scale;
   RateSchedule schedule;
   StepsOr warmup;

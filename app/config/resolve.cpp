@@ -23,9 +23,14 @@ void resolve_length(Config& config, int64_t train_documents, const RunState& sta
     config.run.steps = std::max<int64_t>(state.step + (left > 0 ? ceil_div(left, sequences) : left / last_batch), 1);
     config.run.epochs = 0;
   }
-  if (config.warmup.amount > 0)
-    config.warmup = {std::llround(config.warmup.amount / 100 * static_cast<double>(config.run.steps))};
-  config.schedule.warmup_steps = config.warmup.steps;
+  const auto resolve_share = [&](StepsOr& length, int64_t fewest) {
+    const int64_t steps = std::llround(length.amount / 100 * static_cast<double>(config.run.steps));
+    if (length.amount > 0) length = {std::max(steps, fewest)};
+    return length.steps;
+  };
+  config.schedule.warmup_steps = resolve_share(config.warmup, 0);
+  if (config.optimizer.kind == OptimizerConfig::Kind::onebit_adam)
+    config.optimizer.freeze_step = resolve_share(config.freeze, 1);
   if (config.schedule.decay_steps == 0) config.schedule.decay_steps = config.run.steps;
 }
 

@@ -12,19 +12,21 @@ constexpr int64_t most_skipped_in_a_row = 10;
 Trainer::Trainer(Job& job)
     : job_(job),
       feed_(job.grid.data, job.data.train(), job.replica, job.config.batch.sequences),
-      optimizer_(job.devices.backend(), job.config.adamw, job.replica.parameters().shards()),
+      optimizer_(make_optimizer(
+          job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
+          {job.devices.world(), job.devices.data(), job.config.parallel.zero > 0 ? job.devices.data() : alone_})),
       totals_(job.devices.backend(), DType::fp64, 1, 2),
       host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
 
 std::vector<StateTensor> Trainer::tensors() const {
   std::vector<StateTensor> all = job_.replica.parameters().state();
-  std::ranges::move(optimizer_.state(), std::back_inserter(all));
+  std::ranges::move(optimizer_->state(), std::back_inserter(all));
   return all;
 }
 
 void Trainer::initialize() {
   job_.replica.parameters().initialize(job_.replica.config().seed.derive("weights"));
-  for (const StateTensor& tensor : optimizer_.state()) job_.devices.backend().zero(tensor.data);
+  for (const StateTensor& tensor : optimizer_->state()) job_.devices.backend().zero(tensor.data);
 }
 
 void Trainer::start(const RunState& state) {
@@ -50,13 +52,16 @@ StepResult Trainer::step() {
   const Tensor squared_norm = totals_->elements({1, 1});
   const auto targets = static_cast<double>(std::max<int64_t>(batch.targets, 1));
   const double scale = scales_loss() ? state_.loss_scale.scale : 1.0;
-  const double rate = job_.config.schedule.at(state_.step + 1);
+  const OptimizerStep update{.number = state_.updates + 1,
+                             .rate = job_.config.schedule.at(state_.step + 1),
+                             .loss_scale = scale,
+                             .compressed = job_.config.optimizer.compresses(state_.step + 1, state_.updates)};
 
   backend.zero(*totals_);
   job_.replica.compute_gradients(batch.micro_batches, loss_sum, static_cast<float>(scale / targets));
-  optimizer_.add_squared_norm(squared_norm);
+  optimizer_->add_squared_norm(update, squared_norm);
   world.wait(backend, world.all_reduce(backend, *totals_));
-  optimizer_.update(state_.updates + 1, rate, squared_norm, scale);
+  optimizer_->update(update, squared_norm);
   job_.replica.parameters().publish();
   backend.copy(totals_->data, host_totals_->data, totals_->bytes());
 
@@ -66,14 +71,19 @@ StepResult Trainer::step() {
   backend.synchronize();
 
   const double* totals = host_totals_->as<double>();
-  const StepResult result{totals[0] / targets, std::sqrt(totals[1]) / scale, rate, scale, batch.tokens};
+  const StepResult result{.loss = totals[0] / targets,
+                          .grad_norm = update.compressed ? std::nan("") : std::sqrt(totals[1]) / scale,
+                          .rate = update.rate,
+                          .loss_scale = scale,
+                          .tokens = batch.tokens,
+                          .skipped = !std::isfinite(totals[1])};
   account_for(result);
   return result;
 }
 
 void Trainer::account_for(const StepResult& result) {
   ++state_.step;
-  if (std::isfinite(result.grad_norm)) {
+  if (!result.skipped) {
     ++state_.updates;
     skipped_in_a_row_ = 0;
     if (scales_loss()) state_.loss_scale.after_clean_step(job_.config.loss_scale);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/run/job.hpp"
+#include "core/optimizer/optimizer.hpp"
 #include "io/checkpoint/run_state.hpp"
 #include "io/sampling/step_feed.hpp"
 
@@ -8,10 +9,11 @@ namespace megatrain {
 
 struct StepResult {
   double loss = 0;
-  double grad_norm = 0;  ///< if it is not finite, the step changed nothing
+  double grad_norm = 0;  ///< not a number in a compressed step
   double rate = 0;
   double loss_scale = 1;
   int64_t tokens = 0;
+  bool skipped = false;  ///< the gradient was not finite, so the step changed nothing
 };
 
 /// The optimizer and the data feed around a job's model: everything that one training step touches.
@@ -36,7 +38,8 @@ class Trainer : Immovable {
 
   Job& job_;
   StepFeed feed_;
-  AdamW optimizer_;
+  LocalCommunicator alone_;
+  std::unique_ptr<Optimizer> optimizer_;
   Buffer totals_;       ///< fp64: the summed loss and the squared gradient norm
   Buffer host_totals_;  ///< the same in staging memory
   RunState state_;

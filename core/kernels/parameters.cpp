@@ -34,45 +34,8 @@ void initialize(Stream& stream, const Initialize& k) {
       });
 }
 
-void square_gradients(Stream& stream, const SquareGradients& k) {
-  for_each_row(
-      "square_gradients", stream, k.chunks.rows, KERNEL(Row row) {
-        const ParameterChunk chunk = k.chunks.as<ParameterChunk>()[row.index];
-        const float squares = row.sum(chunk.in_norm ? chunk.count : 0, [&](Lanes at) {
-          const Pack gradient = load(chunk.gradient, at);
-          return gradient * gradient;
-        });
-        if (Row::leads()) k.squares.as<float>()[row.index] = squares;
-      });
-}
-
-template <class T>
-void adamw_update(Stream& stream, const AdamWUpdate& k) {
-  for_each_row(
-      "adamw_update", stream, k.chunks.rows, KERNEL(Row row) {
-        const float norm = static_cast<float>(::sqrt(*k.squared_norm.as<double>())) * k.unscale;
-        if (!std::isfinite(norm)) return;
-        const Pack scale(k.unscale * (k.clip_norm > 0 ? fminf(1.0F, k.clip_norm / (norm + 1e-6F)) : 1.0F));
-        const ParameterChunk chunk = k.chunks.as<ParameterChunk>()[row.index];
-        const Pack decay(chunk.decays ? k.decay_factor : 1.0F);
-        row.each(chunk.count, [&](Lanes at) {
-          const Pack gradient = load(chunk.gradient, at) * scale;
-          const Pack first = fma(load(chunk.first_moment, at), Pack(k.beta1), gradient * Pack(k.gain1));
-          const Pack second = fma(load(chunk.second_moment, at), Pack(k.beta2), gradient * gradient * Pack(k.gain2));
-          const Pack direction = first / fma(sqrt(second), Pack(k.second_correction), Pack(k.epsilon));
-          const Pack master = fma(direction, Pack(-k.step_size), load(chunk.master, at) * decay);
-          store(chunk.first_moment, at, first);
-          store(chunk.second_moment, at, second);
-          store(chunk.master, at, master);
-          if (sizeof(T) < sizeof(float)) store(static_cast<T*>(chunk.weight), at, master);
-        });
-      });
-}
-
 }  // namespace KERNEL_NAMESPACE
 
 DEFINE_FP32_KERNEL(Initialize, initialize);
-DEFINE_FP32_KERNEL(SquareGradients, square_gradients);
-DEFINE_KERNEL(AdamWUpdate, adamw_update, precision);
 
 }  // namespace megatrain

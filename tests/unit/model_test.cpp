@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/optimizer/adamw.hpp"
+#include "core/optimizer/optimizer.hpp"
 #include "parallel/replica.hpp"
 #include "tests/support/bench.hpp"
 
@@ -283,7 +283,8 @@ TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]"
   Replica replica(devices, config, plan_memory(devices, config));
   replica.parameters().initialize(config.seed);
   replica.parameters().adopt_masters();
-  AdamW optimizer(backend, {{0.9, 0.98}, 1e-6, 0.01, 1}, replica.parameters().shards());
+  const auto optimizer = make_optimizer(backend, {.betas = {0.9, 0.98}, .eps = 1e-6}, replica.parameters().shards(),
+                                        {devices.world(), devices.data(), devices.data()});
   MicroBatches batches = replica.make_micro_batches();
   const Buffer loss(backend, DType::fp64, 1, 1), squared_norm(backend, DType::fp64, 1, 1);
 
@@ -292,8 +293,8 @@ TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]"
     batches.pack(make_samples(lengths, 10 * number));
     replica.compute_gradients(batches, *loss, 0.01F);
     backend.zero(*squared_norm);
-    optimizer.add_squared_norm(*squared_norm);
-    optimizer.update(++number, 1e-3, *squared_norm, 1);
+    optimizer->add_squared_norm({}, *squared_norm);
+    optimizer->update({++number, 1e-3}, *squared_norm);
     replica.parameters().publish();
     replica.evaluate(batches, *loss);
     backend.synchronize();

@@ -1,6 +1,5 @@
-#include <optional>
+#include "core/optimizer/optimizer.hpp"
 
-#include "core/optimizer/adamw.hpp"
 #include "core/optimizer/loss_scale.hpp"
 #include "core/optimizer/rate_schedule.hpp"
 #include "tests/support/bench.hpp"
@@ -8,79 +7,145 @@
 namespace megatrain::test {
 namespace {
 
-/// A matrix longer than one chunk, and a vector, under AdamW.
+using Optimizers = OptimizerConfig::Kind;
+using Gradients = std::array<Matrix, 2>;
+
+double squared(const Matrix& vector) {
+  return sum(vector.cols, [&](int64_t c) { return vector(0, c) * vector(0, c); });
+}
+
+/// A matrix longer than one chunk, and a vector, with what they should be in double precision.
 class Optimized {
  public:
-  static constexpr AdamWConfig config{.betas = {0.9, 0.98}, .eps = 1e-3, .weight_decay = 0.1, .clip_norm = 10};
-  static constexpr double rate = 0.05, loss_scale = 64;
+  static constexpr double rate = 0.05, loss_scale = 64, weight_decay = 0.1, clip_norm = 10, eps = 1e-3;
 
   Optimized() {
     for (const Slice& slice : slices) {
       const Matrix& start = weights.emplace_back(bench.random(1, slice.parameter.size()));
+      first.push_back({1, start.cols});
+      second.push_back({1, start.cols});
       const Tensor master = bench.put(start, DType::fp32);
-      shards.push_back({&slice,
-                        {0, start.cols},
-                        master,
-                        bench.precision() == DType::fp32 ? master : bench.put(start),
-                        bench.put({1, start.cols}, DType::fp32)});
+      const Tensor gradient = slice_gradients.emplace_back(bench.put({1, start.cols}, DType::fp32));
+      shards.push_back({.slice = &slice,
+                        .elements = {0, start.cols},
+                        .master = master,
+                        .weight = bench.precision() == DType::fp32 ? master : bench.put(start),
+                        .gradient = gradient});
     }
-    optimizer.emplace(bench.backend(), config, shards);
   }
 
-  void step(int64_t number, const std::array<Matrix, 2>& gradients) {
+  void use(Optimizers kind, double momentum = 0) {
+    config = {kind, {0.9, 0.98}, eps, weight_decay, clip_norm, momentum};
+    optimizer = make_optimizer(bench.backend(), config, shards, {alone, alone, alone}, slice_gradients);
+  }
+
+  void step(int64_t number, const Gradients& gradients, bool compressed = false) {
     for (size_t i = 0; i < shards.size(); ++i) {
       bench.set(shards[i].gradient,
                 Matrix::of(1, gradients[i].cols, [&](int64_t, int64_t c) { return loss_scale * gradients[i](0, c); }));
     }
     const Tensor squared_norm = bench.put({1, 1}, DType::fp64);
-    optimizer->add_squared_norm(squared_norm);
-    optimizer->update(number, rate, squared_norm, loss_scale);
+    const OptimizerStep update{number, rate, loss_scale, compressed};
+    optimizer->add_squared_norm(update, squared_norm);
+    optimizer->update(update, squared_norm);
   }
 
-  std::array<Matrix, 2> random_gradients(double bound) {
+  Gradients random_gradients(double bound) {
     return {bench.random(1, weights[0].cols, bound), bench.random(1, weights[1].cols, bound)};
   }
 
-  Bench bench = Bench::on_each_device_and_precision();
-  std::array<Slice, 2> slices{Slice{{"matrix", 3, 2803}, {}}, Slice{{"vector", 0, 37}, {}}};
-  std::vector<Matrix> weights;
-  std::vector<Shard> shards;
-  std::optional<AdamW> optimizer;
-};
-
-TEST_CASE_METHOD(Optimized, "AdamW follows its formula, unscales, clips large gradients and decays only matrices",
-                 "[device]") {
-  std::array<Matrix, 2> first{Matrix{1, weights[0].cols}, Matrix{1, weights[1].cols}}, second = first;
-  for (int number = 1; number <= 4; ++number) {
-    const auto gradients = random_gradients(number % 2 == 0 ? 2 : 0.01);
-    step(number, gradients);
-    const double norm = std::sqrt(sum(2, [&](int64_t i) {
-      return sum(gradients[i].cols, [&](int64_t c) { return std::pow(gradients[i](0, c), 2); });
-    }));
-    for (size_t i = 0; i < shards.size(); ++i) {
-      for (int64_t c = 0; c < weights[i].cols; ++c) {
-        const double gradient = gradients[i](0, c) * std::min(1.0, config.clip_norm / norm);
-        const double m = (first[i](0, c) = 0.9 * first[i](0, c) + 0.1 * gradient) / (1 - std::pow(0.9, number));
-        const double v =
-            (second[i](0, c) = 0.98 * second[i](0, c) + 0.02 * gradient * gradient) / (1 - std::pow(0.98, number));
-        weights[i](0, c) -=
-            rate * (m / (std::sqrt(v) + config.eps) + (i == 0 ? config.weight_decay * weights[i](0, c) : 0));
+  /// Takes steps whose gradients are clipped and not by turns. `direction(number, tensor, column, gradient)` is the
+  /// rule under test, without the decay.
+  template <class Direction>
+  void follow(const Direction& direction) {
+    for (int number = 1; number <= 4; ++number) {
+      const Gradients gradients = random_gradients(number % 2 == 0 ? 2 : 0.01);
+      step(number, gradients);
+      const double clip = std::min(1.0, clip_norm / std::sqrt(squared(gradients[0]) + squared(gradients[1])));
+      for (size_t i = 0; i < shards.size(); ++i) {
+        const Matrix move = Matrix::of(1, weights[i].cols, [&](int64_t, int64_t c) {
+          return direction(number, i, c, clip * gradients[i](0, c)) + (i == 0 ? weight_decay * weights[i](0, c) : 0);
+        });
+        const bool trusts = config.kind == Optimizers::lamb && i == 0;
+        const double trust = trusts ? std::sqrt(squared(weights[i]) / squared(move)) : 1;
+        for (int64_t c = 0; c < move.cols; ++c) weights[i](0, c) -= rate * trust * move(0, c);
+        bench.check(shards[i].master, weights[i]);
+        bench.check(shards[i].weight, weights[i]);
       }
-      bench.check(shards[i].master, weights[i]);
-      bench.check(shards[i].weight, weights[i]);
     }
   }
+
+  /// The masters, the weights and the moments.
+  std::vector<Matrix> snapshot() {
+    std::vector<Matrix> all;
+    for (const Shard& shard : shards) all.insert(all.end(), {bench.get(shard.master), bench.get(shard.weight)});
+    for (const StateTensor& moment : optimizer->state()) all.push_back(bench.get(moment.data));
+    return all;
+  }
+
+  Bench bench = Bench::on_each_device_and_precision();
+  LocalCommunicator alone;
+  std::array<Slice, 2> slices{Slice{{"matrix", 3, 2803}, {}}, Slice{{"vector", 0, 37}, {}}};
+  std::vector<Matrix> weights, first, second;
+  std::vector<Shard> shards;
+  std::vector<Tensor> slice_gradients;
+  OptimizerConfig config;
+  std::unique_ptr<Optimizer> optimizer;
+};
+
+TEST_CASE_METHOD(Optimized, "Optimizers of Adam's family follow their formulas, unscale, clip and decay only matrices",
+                 "[device]") {
+  use(GENERATE(Optimizers::adamw, Optimizers::lamb, Optimizers::onebit_adam));
+  follow([&](int number, size_t i, int64_t c, double gradient) {
+    const auto bias = [&](double beta) {
+      return config.kind == Optimizers::onebit_adam ? 1 : 1 - std::pow(beta, number);
+    };
+    const double m = (first[i](0, c) = 0.9 * first[i](0, c) + 0.1 * gradient) / bias(0.9);
+    const double v = (second[i](0, c) = 0.98 * second[i](0, c) + 0.02 * gradient * gradient) / bias(0.98);
+    return m / (std::sqrt(v) + eps);
+  });
 }
 
-TEST_CASE_METHOD(Optimized, "One gradient that is not finite leaves all weights and moments as they were", "[device]") {
-  auto gradients = random_gradients(1);
-  gradients[1](0, 36) = GENERATE(INFINITY, NAN);
-  step(1, gradients);
-  for (size_t i = 0; i < shards.size(); ++i) {
-    check_equal(bench.get(shards[i].master), weights[i]);
-    check_equal(bench.get(shards[i].weight), weights[i]);
+TEST_CASE_METHOD(Optimized, "Optimizer SGD follows its formula, and keeps state only for momentum", "[device]") {
+  const double momentum = GENERATE(0.0, 0.9);
+  use(Optimizers::sgd, momentum);
+  follow(
+      [&](int, size_t i, int64_t c, double gradient) { return first[i](0, c) = momentum * first[i](0, c) + gradient; });
+  CHECK(optimizer->state().size() == (momentum > 0 ? 2 : 0));
+  CHECK(optimizer_bytes(config, 100, 400, 4) == (momentum > 0 ? 400 : 0));
+}
+
+TEST_CASE_METHOD(Optimized, "Optimizers change nothing if one gradient is not finite", "[device]") {
+  use(GENERATE(Optimizers::adamw, Optimizers::sgd, Optimizers::lamb, Optimizers::onebit_adam), 0.9);
+  step(1, random_gradients(1));
+  const std::vector<Matrix> before = snapshot();
+  for (const double bad : {INFINITY, NAN}) {
+    Gradients gradients = random_gradients(1);
+    gradients[1](0, 36) = bad;
+    step(2, gradients, config.kind == Optimizers::onebit_adam);
   }
-  for (const StateTensor& moment : optimizer->state()) check_equal(bench.get(moment.data), {1, moment.data.cols});
+  const std::vector<Matrix> after = snapshot();
+  for (size_t i = 0; i < before.size(); ++i) check_equal(after[i], before[i]);
+}
+
+TEST_CASE_METHOD(Optimized, "Optimizer 1-bit Adam holds weights that had no gradient, and bounds those that had little",
+                 "[device]") {
+  use(Optimizers::onebit_adam);
+  Gradients gradients = random_gradients(0.1);
+  gradients[1](0, 0) = 0;
+  gradients[1](0, 1) = 1e-9;
+  step(1, gradients);
+  for (int number = 2; number < 6; ++number) {
+    const Matrix before = bench.get(shards[1].master);
+    step(number, random_gradients(100), true);
+    const Matrix after = bench.get(shards[1].master);
+    CHECK(after(0, 0) == before(0, 0));
+    CHECK(std::abs(after(0, 1) - before(0, 1)) < 1e-6);
+    for (int64_t c = 2; c < after.cols; ++c) {
+      CHECK(after(0, c) != before(0, c));
+      CHECK(std::abs(after(0, c) - before(0, c)) < rate);
+    }
+  }
 }
 
 TEST_CASE("Each rate schedule warms up in a line and then follows its closed form") {

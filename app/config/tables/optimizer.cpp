@@ -1,18 +1,48 @@
 #include "app/config/tables/tables.hpp"
 
 namespace megatrain {
+namespace {
+
+using Kind = OptimizerConfig::Kind;
+
+std::vector<std::pair<std::string_view, Kind>> kinds() {
+  return {{"adamw", Kind::adamw}, {"sgd", Kind::sgd}, {"lamb", Kind::lamb}};
+}
+
+/// A default is allowed, as a resolved config has every key.
+void refuse_ignored_keys(const Config& config, Rules& rules) {
+  const Kind kind = config.optimizer.kind;
+  const std::map<std::string, bool> ignored{{"optimizer.betas", kind == Kind::sgd},
+                                            {"optimizer.eps", kind == Kind::sgd},
+                                            {"optimizer.momentum", kind != Kind::sgd}};
+  Config copy = config;
+  const std::vector<Key> keys = optimizer_keys(copy);
+  const std::string kind_name = keys.front().field.write();
+  for (const Key& key : keys) {
+    if (!ignored.contains(key.name) || !ignored.at(key.name)) continue;
+    const std::string value = key.field.write();
+    key.field.read(*toml::parse(fmt::format("value = {}", key.fallback.text)).get("value"), {});
+    rules.require(value == key.field.write(), key.name,
+                  "{} = {} would be ignored, as optimizer.kind is {}. Remove it, or set it to its default, {}.",
+                  key.name, value, kind_name, key.fallback.text);
+  }
+}
+
+}  // namespace
 
 std::vector<Key> optimizer_keys(Config& c) {
   using enum OnChange;
   using Schedule = RateSchedule::Kind;
   // clang-format off
   return {
-    {"optimizer.kind", name_among(c.optimizer, {"adamw"}), R"("adamw")", refuse, "The optimizer."},
+    {"optimizer.kind", choice(c.optimizer.kind, kinds()), R"("adamw")", refuse, "See docs/optimizers.md."},
     {"optimizer.lr", real(c.schedule.peak, {}), "5e-4", results, "The peak learning rate."},
-    {"optimizer.betas", real_pair(c.adamw.betas, below_one), "[0.9, 0.98]", results, "The decay of Adam's two moments."},
-    {"optimizer.eps", real(c.adamw.eps, {.low = 1e-30}), "1e-6", results, "Added to the root of the second moment."},
-    {"optimizer.weight_decay", real(c.adamw.weight_decay, {}), "0.01", results, "Decoupled, and on matrices only."},
-    {"optimizer.clip_norm", real(c.adamw.clip_norm, {}), "1.0", results, "The largest global gradient norm. 0 turns clipping off."},
+    {"optimizer.betas", real_pair(c.optimizer.betas, below_one), "[0.9, 0.98]", results, "The decay of the two moments. Not for sgd."},
+    {"optimizer.eps", real(c.optimizer.eps, {.low = 1e-30}), "1e-6", results, "Added to the root of the second moment. Not for sgd."},
+    {"optimizer.momentum", real(c.optimizer.momentum, below_one), "0.0", refuse,
+     "sgd only. At 0 it keeps no state, so a run cannot change this on the way."},
+    {"optimizer.weight_decay", real(c.optimizer.weight_decay, {}), "0.01", results, "Decoupled, and on matrices only."},
+    {"optimizer.clip_norm", real(c.optimizer.clip_norm, {}), "1.0", results, "The largest global gradient norm. 0 turns clipping off."},
     {"optimizer.loss_scale.initial", real(c.loss_scale.initial, {.high = LossScale::largest, .open_low = true}), "65536", results,
      "fp16 only: the loss scale that a run starts from."},
     {"optimizer.loss_scale.window", integer(c.loss_scale.window, 1), "1000", results,
@@ -35,6 +65,7 @@ std::vector<Key> optimizer_keys(Config& c) {
 }
 
 void resolve_optimizer(Config& config, Rules& rules) {
+  refuse_ignored_keys(config, rules);
   rules.require(config.schedule.floor <= config.schedule.peak, "schedule.min_lr",
                 "schedule.min_lr = {} is above optimizer.lr = {}.", config.schedule.floor, config.schedule.peak);
   rules.require(config.loss_scale.min <= config.loss_scale.initial, "optimizer.loss_scale.min",
