@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "core/counting_communicator.hpp"
 #include "core/cpu/cpu_backend.hpp"
 #include "core/cpu/guarded_backend.hpp"
 #include "parallel/gpu_choice.hpp"
@@ -10,7 +11,7 @@
 
 namespace megatrain {
 
-Devices::Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& notify) {
+Devices::Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& notify) : grid_(grid) {
   const bool guarded = std::getenv("MEGATRAIN_GUARD_MEMORY") != nullptr;
   if (choice != DeviceChoice::cpu) {
     const std::string obstacle = guarded ? "MEGATRAIN_GUARD_MEMORY is set" : open_gpus(grid, notify);
@@ -25,7 +26,13 @@ Devices::Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& not
       best_shared_precision(grid.world, backend_->accelerates(DType::bf16), backend_->accelerates(DType::fp16));
   world_ = connect(grid.world);
   tensor_ = connect(grid.tensor);
-  data_ = connect(grid.data);
+  pipeline_ = connect(grid.pipeline);
+  const auto counted = [&](const Group& group) {
+    return std::make_unique<CountingCommunicator>(connect(group), data_bytes_sent_);
+  };
+  data_ = counted(grid.data);
+  if (grid.shards.size() < grid.data.size()) shards_ = counted(grid.shards);
+  if (grid.replicas.size() < grid.data.size()) replicas_ = counted(grid.replicas);
 }
 
 std::string Devices::open_gpus([[maybe_unused]] const ProcessGrid& grid, [[maybe_unused]] const Notify& notify) {

@@ -15,10 +15,12 @@ struct ProcessGrid {
         data(ranks.split(place.pipeline.rank * place.tensor.size + place.tensor.rank)),
         shards(data.split(place.replica.rank)),
         replicas(data.split(place.shard.rank)),
-        node(ranks.node()) {}
+        node(ranks.node()),
+        tensor_spans_nodes(world.all_reduce(tensor.node().size(), Reduce::min) < tensor.size()) {}
 
   Place place;
   Group world, tensor, pipeline, data, shards, replicas, node;
+  bool tensor_spans_nodes;  ///< any tensor group does
 };
 
 }  // namespace megatrain

@@ -14,7 +14,7 @@ Trainer::Trainer(Job& job)
       feed_(job.grid.data, job.data.train(), job.replica, job.config.batch.sequences),
       optimizer_(make_optimizer(
           job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
-          {job.devices.world(), job.devices.data(), job.config.parallel.zero > 0 ? job.devices.data() : alone_})),
+          {job.devices.world(), job.devices.data(), job.devices.shards()})),
       totals_(job.devices.backend(), DType::fp64, 1, 2),
       host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
 

@@ -38,7 +38,6 @@ class Trainer : Immovable {
 
   Job& job_;
   StepFeed feed_;
-  LocalCommunicator alone_;
   std::unique_ptr<Optimizer> optimizer_;
   Buffer totals_;       ///< fp64: the summed loss and the squared gradient norm
   Buffer host_totals_;  ///< the same in staging memory
