@@ -5,12 +5,12 @@ namespace megatrain {
 const Weight& declare_token_table(const Blueprint& plan) {
   Distribution initial = usual_weights;
   initial.zero_row = plan.model.padding_row();
-  return plan.table.declare({{"embedding/tokens/weight", plan.model.vocab, plan.model.hidden, initial}}, 8);
+  return plan.table.declare_alone({"embedding/tokens/weight", plan.model.vocab, plan.model.hidden, initial}, 8);
 }
 
 Embedding::Embedding(const Blueprint& plan)
-    : bucket_(plan.table.open_bucket()),
-      tokens_(declare_token_table(plan)),
+    : tokens_(declare_token_table(plan)),
+      bucket_(plan.table.open_bucket()),
       position_rows_{plan.model.position_offset, plan.model.context},
       dropout_(plan.dropout(plan.model.dropout, "embedding")) {
   const ModelConfig& model = plan.model;
@@ -25,6 +25,7 @@ Embedding::Embedding(const Blueprint& plan)
 }
 
 Tensor Embedding::forward(Pass& pass, Saved& saved) const {
+  pass.parameters.acquire(tokens_.bucket);
   pass.parameters.acquire(bucket_);
   const MicroBatch& batch = pass.batch;
   const Tensor sum = pass.arena.take(tokens_.value.dtype, batch.tokens.count(), tokens_.value.cols);

@@ -23,8 +23,8 @@ class Embedding {
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:
-  int bucket_;
   const Weight& tokens_;
+  int bucket_;
   const Weight* positions_ = nullptr;
   const Weight* types_ = nullptr;
   Range position_rows_;

@@ -17,10 +17,10 @@ Distribution dense_weights(const ModelConfig& model) {
 }  // namespace
 
 Head::Head(const Blueprint& plan)
-    : bucket_(plan.table.open_bucket()),
+    : tokens_(declare_token_table(plan)),
+      bucket_(plan.table.open_bucket()),
       dense_(plan.table, {"head/dense"}, plan.model.hidden, plan.model.hidden, Split::none, dense_weights(plan.model)),
       norm_(plan, "head/norm"),
-      tokens_(declare_token_table(plan)),
       bias_(plan.table.declare({{"head/output/bias", 0, plan.model.vocab}})) {
   if (plan.model.norms == NormPlacement::pre) final_norm_.emplace(plan, "final_norm");
 }

@@ -27,11 +27,11 @@ class Head {
  private:
   void score(Pass& pass, const Tensor& features, const Tensor& labels, const Tensor& d_features) const;
 
+  const Weight& tokens_;
   int bucket_;
   std::optional<Norm> final_norm_;
   Linear dense_;
   Norm norm_;
-  const Weight& tokens_;
   const Weight& bias_;
 };
 

@@ -22,11 +22,23 @@ std::vector<Rectangle> Rectangle::cover(Range elements) const {
   return result;
 }
 
-const Weight& ParameterTable::declare(const std::vector<Parameter>& parts, int64_t row_multiple) {
+int ParameterTable::open_bucket() {
+  buckets_.emplace_back().gradient_uses = 1;
+  return static_cast<int>(buckets_.size()) - 1;
+}
+
+const Weight& ParameterTable::declare_alone(const Parameter& matrix, int64_t row_multiple) {
   for (const Entry& entry : entries_) {
-    if (slices_[entry.slices.first].parameter.name == parts.front().name) return entry.weight;
+    if (slices_[entry.slices.first].parameter.name != matrix.name) continue;
+    ++buckets_[entry.weight.bucket].gradient_uses;
+    return entry.weight;
   }
-  const int bucket = bucket_count_ - 1;
+  open_bucket();
+  return declare({matrix}, row_multiple);
+}
+
+const Weight& ParameterTable::declare(const std::vector<Parameter>& parts, int64_t row_multiple) {
+  const int bucket = static_cast<int>(buckets_.size()) - 1;
   const Range indices{std::ssize(slices_), std::ssize(parts)};
   int64_t size = 0;
   for (const Parameter& part : parts) {
@@ -37,13 +49,12 @@ const Weight& ParameterTable::declare(const std::vector<Parameter>& parts, int64
     size += region.size();
   }
   const int64_t cols = parts.front().is_matrix() ? slices_.back().region.cols.count : size;
-  const Tensor shape{nullptr, DType::fp32, round_up(size / cols, row_multiple), cols};
+  const Tensor shape{nullptr, DType::fp32, round_up(size == 0 ? 1 : size / cols, row_multiple), cols};
   entries_.push_back({{shape, shape, bucket}, indices, parts.front().split == Split::none});
   return entries_.back().weight;
 }
 
 void ParameterTable::lay_out(int shards) {
-  buckets_.assign(bucket_count_, {});
   int64_t offset = 0;
   const auto place = [&](int bucket, bool replicated) {
     for (const Entry& entry : entries_) {
@@ -56,7 +67,7 @@ void ParameterTable::lay_out(int shards) {
       offset += round_up(entry.weight.value.size(), aligned_elements);
     }
   };
-  for (int bucket = 0; bucket < bucket_count_; ++bucket) {
+  for (int bucket = 0; bucket < std::ssize(buckets_); ++bucket) {
     const int64_t first = offset;
     place(bucket, true);
     buckets_[bucket].replicated = {first, offset - first};

@@ -49,7 +49,8 @@ struct Slice {
 /// One layer's stretch of the flat buffers: the unit that is gathered, used and reduced.
 struct Bucket {
   Range elements;
-  Range replicated;  ///< its first part, which every tensor rank holds whole
+  Range replicated;       ///< its first part, which every tensor rank holds whole
+  int gradient_uses = 0;  ///< how often one micro-batch opens its gradients, over all the table's stages
 };
 
 /// The parameters that one rank's layers declare, and their layout. It holds no memory.
@@ -61,11 +62,14 @@ class ParameterTable : Immovable {
   int tensor_size() const { return tensor_size_; }
 
   /// Later declarations go to a new bucket, whose number this gives.
-  int open_bucket() { return bucket_count_++; }
+  int open_bucket();
 
   /// Stacks matrices by rows, or joins vectors. Rows of zeros pad the stack to `row_multiple`; they belong to no
-  /// parameter. Declaring a name again gives the same weight, which is how it is tied.
+  /// parameter.
   const Weight& declare(const std::vector<Parameter>& parts, int64_t row_multiple = 1);
+  /// Gives a matrix a bucket of its own, which is laid out alike on every rank that declares it. Declaring the name
+  /// again gives the same weight, which is how it is tied.
+  const Weight& declare_alone(const Parameter& matrix, int64_t row_multiple);
 
   /// Fixes every offset, so that each bucket divides into `shards` aligned parts.
   void lay_out(int shards);
@@ -87,7 +91,6 @@ class ParameterTable : Immovable {
 
   int tensor_rank_;
   int tensor_size_;
-  int bucket_count_ = 0;
   std::deque<Entry> entries_;
   std::vector<Slice> slices_;
   std::vector<Bucket> buckets_;
@@ -108,13 +111,15 @@ struct StateTensor {
   Tensor data;  ///< the shard's elements, on the back end
 };
 
-/// The protocol around each layer's parameters. The ZeRO stage decides what it does.
+/// The protocol around each layer's parameters. The ZeRO stage decides what it does. The calls come in pairs.
 class ParameterAccess {
  public:
   virtual ~ParameterAccess() = default;
   /// The bucket's weights are about to be read.
   virtual void acquire(int /*bucket*/) {}
-  /// This micro-batch has added all its gradients to the bucket.
+  virtual void release(int /*bucket*/) {}
+  /// One layer is about to add a micro-batch's gradients to the bucket.
+  virtual void open_gradients(int /*bucket*/) {}
   virtual void gradients_ready(int /*bucket*/) {}
 };
 
