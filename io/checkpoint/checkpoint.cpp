@@ -191,19 +191,18 @@ void load_tensors(const Group& group, const fs::path& path, Stream& stream, std:
         {name, dataset_shape(parameter), {parameter.cols, shard->slice->region, shard->elements}, shard->copies});
   }
   read_checked(group, path, readings, [&](size_t i, Range within, const float* values) {
-    const Tensor destination = tensors[i].data.elements(within);
-    stream.copy(values, destination.data, destination.bytes());
-    stream.synchronize();
+    set_values(stream, values, tensors[i].data.elements(within));
   });
 }
 
-void verify_checkpoint(const Group& group, const fs::path& path) {
+void verify_checkpoint(const Group& group, const fs::path& path, std::string_view under) {
   std::string listing;
   read_together(group, path, [&] {
     if (!group.is_root()) return;
     const hdf5::Id file = hdf5::open_file(path);
     nlohmann::json shapes = nlohmann::json::object();
     for (const std::string& name : hdf5::list_datasets(file)) {
+      if (!name.starts_with(under)) continue;
       const auto shape = hdf5::shape_of(hdf5::open_dataset(file, name));
       if (shape.empty() || shape.size() > 2) throw hdf5::Error("/{} is neither a vector nor a matrix", name);
       shapes[name] = shape;

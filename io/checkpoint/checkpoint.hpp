@@ -28,7 +28,7 @@ RunState read_run_state(const Group& group, const fs::path& path);
 /// Each rank reads its own parts, on whatever layout. If it throws, they hold rubbish.
 void load_tensors(const Group& group, const fs::path& path, Stream& stream, std::span<const StateTensor> tensors);
 
-/// Checks every tensor in the file.
-void verify_checkpoint(const Group& group, const fs::path& path);
+/// Checks every tensor in the file whose name starts with `under`.
+void verify_checkpoint(const Group& group, const fs::path& path, std::string_view under = "");
 
 }  // namespace megatrain

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/cpu/threads.hpp"
+#include "core/half.hpp"
 
 namespace megatrain {
 namespace {
@@ -33,6 +34,16 @@ Selection select(hid_t dataset, const TensorPart& part) {
                                     &size.at(skipped_axes), nullptr));
   }
   return selection;
+}
+
+template <class T>
+void set_narrowed(Stream& stream, const float* values, const Tensor& destination) {
+  std::vector<T> narrowed(destination.size());
+  parallel_for("narrow", destination.size(), [&](Range range) {
+    for (int64_t i = range.first; i < range.end(); ++i) narrow(values[i], narrowed[i]);
+  });
+  stream.copy(narrowed.data(), destination.data, destination.bytes());
+  stream.synchronize();
 }
 
 }  // namespace
@@ -68,6 +79,13 @@ void write_part(hid_t dataset, const TensorPart& part, const float* values) {
 void read_part(hid_t dataset, const TensorPart& part, float* values) {
   const Selection selection = select(dataset, part);
   hdf5::check(H5Dread(dataset, H5T_NATIVE_FLOAT, selection.memory, selection.file, H5P_DEFAULT, values));
+}
+
+void set_values(Stream& stream, const float* values, const Tensor& destination) {
+  if (destination.dtype == DType::bf16) return set_narrowed<Bf16>(stream, values, destination);
+  if (destination.dtype == DType::fp16) return set_narrowed<Fp16>(stream, values, destination);
+  stream.copy(values, destination.data, destination.bytes());
+  stream.synchronize();
 }
 
 }  // namespace megatrain

@@ -26,4 +26,7 @@ void write_part(hid_t dataset, const TensorPart& part, const float* values);
 /// Independent.
 void read_part(hid_t dataset, const TensorPart& part, float* values);
 
+/// Fills a vector on the back end from the host, and waits. A 16-bit one gets the values that Convert would give it.
+void set_values(Stream& stream, const float* values, const Tensor& destination);
+
 }  // namespace megatrain
