@@ -91,7 +91,7 @@ struct AttentionMask {
 struct Attention {
   Tensor query{};         ///< [rows, heads * head_size]
   Tensor key{}, value{};  ///< [key rows, kv_heads * head_size], with one stride
-  Tensor output{};        ///< [rows, heads * head_size]
+  Tensor output{};        ///< [rows, heads * head_size], without gaps, like `log_sums`
   Tensor log_sums{};      ///< fp32 [rows, heads]: the log of each softmax's denominator
   int heads = 0;
   int kv_heads = 0;    ///< each serves `group()` consecutive heads

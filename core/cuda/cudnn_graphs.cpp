@@ -98,7 +98,7 @@ class GraphBuilder {
   void add_forward() {
     auto attributes = options<fe::graph::SDPA_attributes>().set_generate_stats(true);
     const auto [result, statistics] = graph_->sdpa(query_, key_, value_, attributes);
-    as_heads(result, output, shape_.width(), offsets(output_offsets))->set_output(true);
+    as_output(result, output, offsets(output_offsets))->set_output(true);
     as_log_sums(statistics)->set_output(true);
   }
 
@@ -108,11 +108,11 @@ class GraphBuilder {
     if (!shape_.pads_log_sums()) attributes.set_max_total_seq_len_q(shape_.rows).set_max_total_seq_len_kv(shape_.rows);
     const Node where = offsets(output_offsets);
     const auto [for_query, for_key, for_value] =
-        graph_->sdpa_backward(query_, key_, value_, as_heads(input(), output, shape_.width(), where),
-                              as_heads(input(), d_output, shape_.width(), where), as_log_sums(input()), attributes);
-    as_packed(for_query, d_query, query_->get_ragged_offset())->set_output(true);
-    as_packed(for_key, d_key, key_->get_ragged_offset())->set_output(true);
-    as_packed(for_value, d_value, value_->get_ragged_offset())->set_output(true);
+        graph_->sdpa_backward(query_, key_, value_, as_output(input(), output, where),
+                              as_output(input(), d_output, where), as_log_sums(input()), attributes);
+    as_query(for_query, d_query, query_->get_ragged_offset())->set_output(true);
+    as_key(for_key, d_key, key_->get_ragged_offset())->set_output(true);
+    as_key(for_value, d_value, value_->get_ragged_offset())->set_output(true);
   }
 
   template <class Attributes>
@@ -123,6 +123,9 @@ class GraphBuilder {
         .set_padding_mask(true)
         .set_seq_len_q(table(query_lengths, fe::DataType_t::INT32, shape_.segments))
         .set_seq_len_kv(table(key_lengths, fe::DataType_t::INT32, shape_.segments));
+    if (shape_.causal)
+      attributes.set_diagonal_alignment(fe::DiagonalAlignment_t::TOP_LEFT).set_diagonal_band_right_bound(0);
+    if (shape_.window > 0) attributes.set_diagonal_band_left_bound(shape_.window);  // it counts the diagonal
     if (shape_.dropout > 0) {
       attributes.set_dropout(shape_.dropout, table(seed, fe::DataType_t::INT64, 1),
                              table(seed_offset, fe::DataType_t::INT64, 1));
@@ -141,15 +144,21 @@ class GraphBuilder {
   }
   Node offsets(Uid uid) { return table(uid, fe::DataType_t::INT64, shape_.segments + 1); }
 
-  Node as_heads(Node node, Uid uid, int64_t row_stride, const Node& where) const {
+  Node as_heads(Node node, Uid uid, int64_t heads, int64_t row_stride, const Node& where) const {
     node->set_uid(uid)
-        .set_dim({shape_.segments, shape_.heads, shape_.longest, shape_.head_size})
+        .set_dim({shape_.segments, heads, shape_.longest, shape_.head_size})
         .set_stride({shape_.longest * row_stride, shape_.head_size, row_stride, 1})
         .set_ragged_offset(where);
     return node;
   }
-  Node as_packed(Node node, Uid uid, const Node& where) const {
-    return as_heads(std::move(node), uid, 3 * shape_.width(), where);
+  Node as_query(Node node, Uid uid, const Node& where) const {
+    return as_heads(std::move(node), uid, shape_.heads, shape_.query_stride, where);
+  }
+  Node as_key(Node node, Uid uid, const Node& where) const {
+    return as_heads(std::move(node), uid, shape_.kv_heads, shape_.key_stride, where);
+  }
+  Node as_output(Node node, Uid uid, const Node& where) const {
+    return as_heads(std::move(node), uid, shape_.heads, shape_.width(), where);
   }
 
   Node as_log_sums(Node node) {
@@ -166,9 +175,9 @@ class GraphBuilder {
 
   RaggedShape shape_;
   std::shared_ptr<fe::graph::Graph> graph_ = std::make_shared<fe::graph::Graph>();
-  Node query_ = as_packed(input(), query, offsets(query_offsets));
-  Node key_ = as_packed(input(), key, offsets(key_offsets));
-  Node value_ = as_packed(input(), value, offsets(value_offsets));
+  Node query_ = as_query(input(), query, offsets(query_offsets));
+  Node key_ = as_key(input(), key, offsets(key_offsets));
+  Node value_ = as_key(input(), value, offsets(value_offsets));
 };
 
 }  // namespace
@@ -210,11 +219,11 @@ void AttentionGraph::run(const CudnnHandle& handle, const RaggedOperands& operan
                                                {value, operands.value},
                                                {output, operands.output},
                                                {log_sums, operands.log_sums},
-                                               {query_lengths, operands.lengths},
-                                               {key_lengths, operands.lengths},
-                                               {query_offsets, operands.packed_offsets},
-                                               {key_offsets, operands.packed_offsets},
-                                               {value_offsets, operands.packed_offsets},
+                                               {query_lengths, operands.query_lengths},
+                                               {key_lengths, operands.key_lengths},
+                                               {query_offsets, operands.query_offsets},
+                                               {key_offsets, operands.key_offsets},
+                                               {value_offsets, operands.key_offsets},
                                                {output_offsets, operands.output_offsets},
                                                {log_sum_offsets, operands.log_sum_offsets},
                                                {seed, operands.seed},

@@ -26,7 +26,8 @@ class CudnnDeclines : public Failure {
 /// Device addresses. `ragged_kernels.hpp` describes the tables.
 struct RaggedOperands {
   void *query{}, *key{}, *value{}, *output{}, *log_sums{};
-  void *lengths{}, *packed_offsets{}, *output_offsets{}, *log_sum_offsets{};
+  void *query_lengths{}, *key_lengths{};
+  void *query_offsets{}, *key_offsets{}, *output_offsets{}, *log_sum_offsets{};
   void *seed{}, *seed_offset{};
   void *d_output{}, *d_query{}, *d_key{}, *d_value{};  ///< for the backward pass
   void* workspace{};

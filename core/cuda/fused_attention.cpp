@@ -12,17 +12,20 @@ namespace {
 /// What one pass needs besides the attention's own tensors.
 struct Temporaries {
   Temporaries(Arena& arena, const RaggedShape& shape, int64_t workspace_bytes)
-      : lengths(arena.take(DType::int32, 1, shape.segments)),
-        packed_offsets(arena.take(DType::int64, 1, shape.segments + 1)),
-        output_offsets(arena.take_like(packed_offsets)),
-        log_sum_offsets(arena.take_like(packed_offsets)),
+      : query_lengths(arena.take(DType::int32, 1, shape.segments)),
+        key_lengths(arena.take_like(query_lengths)),
+        query_offsets(arena.take(DType::int64, 1, shape.segments + 1)),
+        key_offsets(arena.take_like(query_offsets)),
+        output_offsets(arena.take_like(query_offsets)),
+        log_sum_offsets(arena.take_like(query_offsets)),
         seed(arena.take(DType::int64, 1, 1)),
         seed_offset(arena.take_like(seed)),
         padded_log_sums(shape.pads_log_sums() ? arena.take(DType::fp32, shape.segments * shape.heads, shape.longest)
                                               : Tensor{}),
         workspace(arena.take(DType::byte, 1, workspace_bytes)) {}
 
-  Tensor lengths, packed_offsets, output_offsets, log_sum_offsets, seed, seed_offset, padded_log_sums, workspace;
+  Tensor query_lengths, key_lengths, query_offsets, key_offsets, output_offsets, log_sum_offsets;
+  Tensor seed, seed_offset, padded_log_sums, workspace;
 };
 
 Temporaries in_scratch(Stream& stream, const RaggedShape& shape, int64_t workspace_bytes) {
@@ -77,10 +80,13 @@ std::optional<FusedAttention::Graphs> FusedAttention::build(const RaggedShape& s
 
 void FusedAttention::run(const AttentionGraph& graph, const Attention& attention, const AttentionGradients* gradients) {
   const Temporaries own = in_scratch(backend_, {attention, capability_}, graph.workspace_bytes());
-  launch(backend_, DescribeSegments{attention.segment_starts, own.lengths, own.packed_offsets, own.output_offsets,
-                                    own.log_sum_offsets, attention.query.cols, attention.heads});
+  launch(backend_,
+         DescribeSegments{attention.segment_starts, attention.key_starts, own.query_lengths, own.key_lengths,
+                          own.query_offsets, own.key_offsets, own.output_offsets, own.log_sum_offsets,
+                          attention.query.stride, attention.key.stride, attention.query.cols, attention.heads});
   if (attention.dropout.rate > 0) {
-    launch(backend_, SeedDropout{attention.dropout.key, attention.segments.front().sample, attention.first_head,
+    const Segment& first = attention.segments.front();
+    launch(backend_, SeedDropout{attention.dropout.key, first.sample, first.first_position, attention.first_head,
                                  own.seed, own.seed_offset});
   }
   RaggedOperands operands{.query = attention.query.data,
@@ -88,8 +94,10 @@ void FusedAttention::run(const AttentionGraph& graph, const Attention& attention
                           .value = attention.value.data,
                           .output = attention.output.data,
                           .log_sums = own.padded_log_sums ? own.padded_log_sums.data : attention.log_sums.data,
-                          .lengths = own.lengths.data,
-                          .packed_offsets = own.packed_offsets.data,
+                          .query_lengths = own.query_lengths.data,
+                          .key_lengths = own.key_lengths.data,
+                          .query_offsets = own.query_offsets.data,
+                          .key_offsets = own.key_offsets.data,
                           .output_offsets = own.output_offsets.data,
                           .log_sum_offsets = own.log_sum_offsets.data,
                           .seed = own.seed.data,

@@ -6,15 +6,23 @@
 
 namespace megatrain {
 
-/// All that a cuDNN attention graph depends on. Building one is slow, so the sizes that vary are powers of two.
+/// All that a cuDNN attention graph depends on. Building one is slow, so the sizes that vary are powers of two,
+/// and one serves both queries and keys.
 struct RaggedShape {
   RaggedShape(const Attention& attention, int gpu_capability)
       : dtype(attention.query.dtype),
         heads(attention.heads),
+        kv_heads(attention.kv_heads),
         head_size(attention.head_size()),
+        query_stride(attention.query.stride),
+        key_stride(attention.key.stride),
         segments(bucket(std::ssize(attention.segments), 8)),
-        longest(bucket(attention.segments.empty() ? 0 : attention.segments.front().rows.count, 128)),
-        rows(bucket(attention.query.rows, 1024)),
+        longest(bucket(longest_of(attention.segments), 128)),
+        rows(bucket(std::max(attention.query.rows, attention.key.rows), 1024)),
+        causal(attention.mask.causal()),
+        window(attention.mask.kind == AttentionMask::Kind::local && attention.mask.window < longest
+                   ? attention.mask.window
+                   : 0),
         scale(attention.scale),
         dropout(attention.dropout.rate),
         capability(gpu_capability) {}
@@ -26,12 +34,20 @@ struct RaggedShape {
   auto operator<=>(const RaggedShape&) const = default;  // NOLINT(modernize-use-nullptr)
 
   DType dtype;
-  int64_t heads, head_size;
+  int64_t heads, kv_heads, head_size;
+  int64_t query_stride, key_stride;
   int64_t segments, longest, rows;  ///< at least the real ones
+  bool causal;
+  int window;  ///< 0 if it would hide nothing
   float scale, dropout;
   int capability;
 
  private:
+  static int64_t longest_of(std::span<const Segment> segments) {
+    int64_t most = 0;
+    for (const Segment& segment : segments) most = std::max({most, segment.rows.count, segment.keys.count});
+    return most;
+  }
   static int64_t bucket(int64_t size, int64_t least) {
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(size, least))));
   }
@@ -39,14 +55,9 @@ struct RaggedShape {
 
 /// Why cuDNN need not even be asked, or nothing.
 inline std::string_view unfit_for_cudnn(const Attention& attention) {
-  const int64_t width = attention.query.cols;
   if (attention.query.dtype == DType::fp32) return "cuDNN has no fp32 attention";
   if (attention.head_size() % 8 != 0) return "cuDNN needs a head size that is a multiple of 8";
-  // An input and its gradient share one table of offsets.
-  if (attention.query.stride != 3 * width || attention.output.stride != width ||
-      attention.log_sums.stride != attention.heads) {
-    return "the query, key and value are not packed side by side";
-  }
+  if (attention.mask.kind == AttentionMask::Kind::chunked) return "cuDNN has no chunked mask";
   return {};
 }
 

@@ -11,14 +11,17 @@ KERNEL_FUNCTION int32_t start_of(const Tensor& starts, int64_t segment) {
 
 void describe_segments(Stream& stream, const DescribeSegments& k) {
   for_each_row(
-      "describe_segments", stream, k.lengths.cols + 1, KERNEL(Row row) {
+      "describe_segments", stream, k.query_offsets.cols, KERNEL(Row row) {
         if (!Row::leads()) return;
-        const int32_t start = start_of(k.segment_starts, row.index);
-        if (row.index < k.lengths.cols)
-          k.lengths.as<int32_t>()[row.index] = start_of(k.segment_starts, row.index + 1) - start;
-        k.packed_offsets.as<int64_t>()[row.index] = 3 * k.width * start;
-        k.output_offsets.as<int64_t>()[row.index] = k.width * start;
-        k.log_sum_offsets.as<int64_t>()[row.index] = int64_t{k.heads} * start;
+        const int32_t start = start_of(k.segment_starts, row.index), key_start = start_of(k.key_starts, row.index);
+        if (row.index < k.query_lengths.cols) {
+          k.query_lengths.as<int32_t>()[row.index] = start_of(k.segment_starts, row.index + 1) - start;
+          k.key_lengths.as<int32_t>()[row.index] = start_of(k.key_starts, row.index + 1) - key_start;
+        }
+        k.query_offsets.as<int64_t>()[row.index] = k.query_stride * start;
+        k.key_offsets.as<int64_t>()[row.index] = k.key_stride * key_start;
+        k.output_offsets.as<int64_t>()[row.index] = k.output_stride * start;
+        k.log_sum_offsets.as<int64_t>()[row.index] = k.log_sum_stride * start;
       });
 }
 
@@ -26,7 +29,7 @@ void seed_dropout(Stream& stream, const SeedDropout& k) {
   for_each_row(
       "seed_dropout", stream, 1, KERNEL(Row) {
         if (!Row::leads()) return;
-        const auto random = draw(k.key, k.first_sample, k.first_head, 0);
+        const auto random = draw(k.key, k.first_sample, k.first_head, k.first_position);
         *k.seed.as<int64_t>() = int64_t{random.v[0]} << 31 ^ random.v[1];
         *k.offset.as<int64_t>() = 0;
       });

@@ -8,14 +8,12 @@ namespace megatrain {
 
 /// Says where each segment lies, in the form that cuDNN reads.
 struct DescribeSegments {
-  Tensor segment_starts{};  ///< int32 [real segments + 1]
-  Tensor lengths{};         ///< int32 [segments]
-  // Each of these is int64 [segments + 1]: the elements, not rows, before each segment and after the last.
-  Tensor packed_offsets{};   ///< in [rows, 3 * width]
-  Tensor output_offsets{};   ///< in [rows, width]
-  Tensor log_sum_offsets{};  ///< in [rows, heads]
-  int64_t width = 0;
-  int heads = 0;
+  Tensor segment_starts{}, key_starts{};  ///< int32 [real segments + 1]
+  Tensor query_lengths{}, key_lengths{};  ///< int32 [segments]
+  /// int64 [segments + 1]: the elements, not rows, before each segment and after the last. A gradient shares its
+  /// tensor's, and the value the key's.
+  Tensor query_offsets{}, key_offsets{}, output_offsets{}, log_sum_offsets{};
+  int64_t query_stride = 0, key_stride = 0, output_stride = 0, log_sum_stride = 0;
   DECLARE_KERNEL;
 };
 
@@ -23,7 +21,7 @@ struct DescribeSegments {
 struct SeedDropout {
   RandomKey key{};
   int64_t first_sample = 0;
-  int first_head = 0;
+  int first_position = 0, first_head = 0;
   Tensor seed{}, offset{};  ///< int64 [1]
   DECLARE_KERNEL;
 };

@@ -134,11 +134,24 @@ TEST_CASE("cuBLASLt accepts the descriptors, and layers of one shape share a pla
   check_equal(bench.get({seen.bias, DType::fp32, 1, 5}), bias);
 }
 
-RaggedShape shape_on(int capability, DType dtype, int64_t head_size, float dropout) {
-  constexpr int heads = 20;
-  const std::array segments{Segment{{0, 700}}, Segment{{700, 300}}};
-  const Attention attention{
-      .query = {nullptr, dtype, 1024, heads * head_size}, .heads = heads, .dropout = {dropout}, .segments = segments};
+enum class Form : uint8_t { plain, causal, local, grouped, cross };
+
+RaggedShape shape_on(int capability, DType dtype, int64_t head_size, float dropout, Form form = Form::plain) {
+  using Kind = AttentionMask::Kind;
+  const bool cross = form == Form::cross;
+  const int heads = 20, kv_heads = form == Form::grouped ? 4 : heads;
+  const int64_t width = heads * head_size, stride = (cross ? 0 : width) + 2 * head_size * kv_heads;
+  const std::array segments{Segment{{0, 300}, {0, cross ? 1500 : 300}}};
+  const Attention attention{.query = {nullptr, dtype, 1024, width, cross ? width : stride},
+                            .key = {nullptr, dtype, cross ? 1536 : 1024, kv_heads * head_size, stride},
+                            .heads = heads,
+                            .kv_heads = kv_heads,
+                            .mask = {form == Form::plain || cross ? Kind::none
+                                     : form == Form::local        ? Kind::local
+                                                                  : Kind::causal,
+                                     256},
+                            .dropout = {dropout},
+                            .segments = segments};
   return {attention, capability};
 }
 
@@ -148,11 +161,14 @@ TEST_CASE("cuDNN's frontend accepts the attention graphs for an A100, an H100 an
   const int64_t head_size = GENERATE(16, 24, 64, 128);
   const float dropout = GENERATE(0.0F, 0.1F);
   const Direction direction = GENERATE(Direction::forward, Direction::backward);
-  CAPTURE(capability, dtype, head_size, dropout, direction);
+  const Form form = GENERATE(Form::plain, Form::causal, Form::local, Form::grouped, Form::cross);
+  CAPTURE(capability, dtype, head_size, dropout, direction, form);
   const std::string refusal =
-      failure_of([&] { AttentionGraph::validate(shape_on(capability, dtype, head_size, dropout), direction); });
+      failure_of([&] { AttentionGraph::validate(shape_on(capability, dtype, head_size, dropout, form), direction); });
   CAPTURE(refusal);
-  CHECK((refusal.empty() || (capability == 80 && mentions(refusal, "Hopper"))));  // before cuDNN 9.18.1
+  const bool old_on_ampere = capability == 80 && mentions(refusal, "Hopper");  // before cuDNN 9.18.1
+  const bool old_with_window = form == Form::local && dropout > 0 && mentions(refusal, "bounds");  // before 9.10.2
+  CHECK((refusal.empty() || old_on_ampere || old_with_window));
 }
 
 TEST_CASE("cuDNN declines a V100, and the backward pass of heads that are too large", "[libraries]") {
@@ -165,23 +181,23 @@ TEST_CASE("On an H100, 16-bit attention is cuDNN's and fp32 is tiled, and each i
   if (visible.gpus.empty() || visible.gpus.front().capability != 90) return;
   std::vector<std::string> notes;
   const auto backend = make_cuda_backend(visible.gpus.front(), [&](const std::string& note) { notes.push_back(note); });
-  const std::array segments{Segment{{0, 100}}};
+  const std::array segments{Segment{{0, 100}, {0, 100}}};
   const Buffer starts = Buffer::upload<int32_t>(*backend, DType::int32, std::array{0, 100});
   for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32, DType::fp32}) {
     const Buffer packed(*backend, dtype, 112, 192), output(*backend, dtype, 112, 64),
         log_sums(*backend, DType::fp32, 112, 1);
-    backend->attention({packed->column_range({0, 64}),
-                        packed->column_range({64, 64}),
-                        packed->column_range({128, 64}),
-                        *output,
-                        *log_sums,
-                        1,
-                        0,
-                        1,
-                        {0.1F},
-                        segments,
-                        *starts,
-                        100});
+    backend->attention({.query = packed->column_range({0, 64}),
+                        .key = packed->column_range({64, 64}),
+                        .value = packed->column_range({128, 64}),
+                        .output = *output,
+                        .log_sums = *log_sums,
+                        .heads = 1,
+                        .kv_heads = 1,
+                        .dropout = {0.1F},
+                        .segments = segments,
+                        .segment_starts = *starts,
+                        .key_starts = *starts,
+                        .longest = 100});
     backend->synchronize();
   }
   CHECK(notes == std::vector<std::string>{"Attention is cuDNN's.",

@@ -93,9 +93,7 @@ Attention attention_of(std::span<const Segment> segments, int64_t rows, DType dt
                        int64_t head_size = 64) {
   constexpr int heads = 4;
   const Tensor part{nullptr, dtype, rows, heads * head_size, 3 * heads * head_size};
-  return {
-      part, part, part,    {nullptr, dtype, rows, part.cols}, {nullptr, DType::fp32, rows, heads}, heads, heads, 0, 1,
-      {},   {},   segments};
+  return {.query = part, .key = part, .value = part, .heads = heads, .kv_heads = heads, .segments = segments};
 }
 
 TEST_CASE("Every micro-batch fits its attention graph, and few graphs serve a run") {
@@ -104,49 +102,72 @@ TEST_CASE("Every micro-batch fits its attention graph, and few graphs serve a ru
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<int64_t> lengths(40 + generator() % 40);
     for (int64_t& length : lengths) length = 1 + static_cast<int64_t>(generator() % (300 + 2 * trial));
-    std::ranges::sort(lengths, std::greater());
     std::vector<Segment> segments;
-    segments.reserve(lengths.size());
-    for (const int64_t length : lengths)
-      segments.push_back({{segments.empty() ? 0 : segments.back().rows.end(), length}, {}});
-    const int64_t rows = round_rows(segments.back().rows.end());
-    const RaggedShape shape(attention_of(segments, rows), 90);
-    REQUIRE((shape.segments >= std::ssize(segments) && shape.longest >= lengths.front() && shape.rows >= rows));
-    REQUIRE(
-        (shape.segments < 2 * std::ssize(segments) && shape.longest < 2 * lengths.front() && shape.rows < 2 * rows));
+    Range queries, keys;
+    for (const int64_t length : lengths) {  // a third of the trials have more keys than queries
+      queries = {queries.end(), trial % 3 == 0 ? 1 + length / 4 : length};
+      keys = {keys.end(), length};
+      segments.push_back({queries, keys});
+    }
+    const int64_t rows = round_rows(keys.end()), longest = std::ranges::max(lengths);
+    Attention attention = attention_of(segments, rows);
+    attention.query.rows = round_rows(queries.end());
+    const RaggedShape shape(attention, 90);
+    REQUIRE((shape.segments >= std::ssize(segments) && shape.longest >= longest && shape.rows >= rows));
+    REQUIRE((shape.segments < 2 * std::ssize(segments) && shape.longest < 2 * longest && shape.rows < 2 * rows));
     shapes.insert(shape);
   }
   CHECK(shapes.size() <= 16);
 }
 
-TEST_CASE("cuDNN is not asked for fp32, odd head sizes or separate inputs") {
+TEST_CASE("cuDNN is not asked for fp32, odd head sizes or chunks") {
   CHECK(unfit_for_cudnn(attention_of({}, 16)).empty());
   CHECK(unfit_for_cudnn(attention_of({}, 16, DType::fp16, 24)).empty());
   CHECK_FALSE(unfit_for_cudnn(attention_of({}, 16, DType::fp32)).empty());
   CHECK_FALSE(unfit_for_cudnn(attention_of({}, 16, DType::bf16, 20)).empty());
-  Attention separate = attention_of({}, 16);
-  separate.query.stride = separate.query.cols;
-  CHECK_FALSE(unfit_for_cudnn(separate).empty());
+  Attention chunked = attention_of({}, 16);
+  chunked.mask = {AttentionMask::Kind::chunked, 32};
+  CHECK_FALSE(unfit_for_cudnn(chunked).empty());
+}
+
+TEST_CASE("A graph has a window only where that can hide a key") {
+  const std::array segments{Segment{{0, 128}, {0, 128}}};
+  const auto shape_with = [&](AttentionMask mask) {
+    Attention attention = attention_of(segments, 128);
+    attention.mask = mask;
+    return RaggedShape(attention, 90);
+  };
+  using Kind = AttentionMask::Kind;
+  CHECK(shape_with({Kind::local, 127}).window == 127);
+  CHECK(shape_with({Kind::local, 128}) == shape_with({Kind::causal, 5}));
+  CHECK((shape_with({Kind::local, 127}).causal && shape_with({Kind::causal}).causal && !shape_with({}).causal));
 }
 
 TEST_CASE("Ragged offsets count elements, pass 32 bits, and leave the spare segments empty", "[device]") {
   Bench bench = Bench::on_each_device();
   const auto table = [&](int64_t count, DType dtype) { return bench.put(Matrix::filled(1, count, -1), dtype); };
   const DescribeSegments kernel{.segment_starts = bench.put({1, 4, {0, 500000, 500007, 500008}}, DType::int32),
-                                .lengths = table(5, DType::int32),
-                                .packed_offsets = table(6, DType::int64),
+                                .key_starts = bench.put({1, 4, {0, 2, 11, 15}}, DType::int32),
+                                .query_lengths = table(5, DType::int32),
+                                .key_lengths = table(5, DType::int32),
+                                .query_offsets = table(6, DType::int64),
+                                .key_offsets = table(6, DType::int64),
                                 .output_offsets = table(6, DType::int64),
                                 .log_sum_offsets = table(6, DType::int64),
-                                .width = 10000,
-                                .heads = 10};
+                                .query_stride = 30000,
+                                .key_stride = 100,
+                                .output_stride = 10000,
+                                .log_sum_stride = 10};
   bench.run(kernel);
   const auto starts_times = [](double factor) {
     Matrix starts{1, 6, {0, 500000, 500007, 500008, 500008, 500008}};
     for (double& start : starts.values) start *= factor;
     return starts;
   };
-  check_equal(bench.get(kernel.lengths), {1, 5, {500000, 7, 1, 0, 0}});
-  check_equal(bench.get(kernel.packed_offsets), starts_times(30000));
+  check_equal(bench.get(kernel.query_lengths), {1, 5, {500000, 7, 1, 0, 0}});
+  check_equal(bench.get(kernel.key_lengths), {1, 5, {2, 9, 4, 0, 0}});
+  check_equal(bench.get(kernel.key_offsets), {1, 6, {0, 200, 1100, 1500, 1500, 1500}});
+  check_equal(bench.get(kernel.query_offsets), starts_times(30000));
   check_equal(bench.get(kernel.output_offsets), starts_times(10000));
   check_equal(bench.get(kernel.log_sum_offsets), starts_times(10));
 }
@@ -169,16 +190,19 @@ TEST_CASE("Log sums are padded by segment and head, and come back unchanged", "[
   check_equal(bench.get(restored), log_sums);
 }
 
-TEST_CASE("cuDNN's dropout seed repeats for the backward pass, and differs by site, sample and head", "[device]") {
+TEST_CASE("cuDNN's dropout seed repeats for the backward pass, and differs by site, sample, head and position",
+          "[device]") {
   Bench bench = Bench::on_each_device();
-  const auto seed = [&](RandomKey key, int64_t sample, int head) {
+  const auto seed = [&](RandomKey key, int64_t sample, int head, int position = 0) {
     const Tensor words = bench.put(Matrix::filled(1, 2, -1), DType::int64);
-    bench.run(SeedDropout{key, sample, head, words.elements({0, 1}), words.elements({1, 1})});
+    bench.run(SeedDropout{key, sample, position, head, words.elements({0, 1}), words.elements({1, 1})});
     const Matrix result = bench.get(words);
     CHECK((result(0, 0) >= 0 && result(0, 1) == 0));
     return result(0, 0);
   };
-  CHECK(std::set{seed({1}, 5, 0), seed({1}, 5, 0), seed({2}, 5, 0), seed({1}, 6, 0), seed({1}, 5, 4)}.size() == 4);
+  CHECK(
+      std::set{seed({1}, 5, 0), seed({1}, 5, 0), seed({2}, 5, 0), seed({1}, 6, 0), seed({1}, 5, 4), seed({1}, 5, 0, 4)}
+          .size() == 5);
 }
 
 }  // namespace
