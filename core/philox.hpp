@@ -7,9 +7,13 @@
 
 namespace megatrain {
 
-/// 128 random bits for the coordinates (major, middle, minor). Seven rounds are the fewest that pass BigCrush.
+/// The fewest that pass BigCrush.
+constexpr unsigned philox_rounds = 7;
+
+/// 128 random bits for the coordinates (major, middle, minor).
 KERNEL_FUNCTION philox4x32_ctr_t draw(RandomKey key, uint64_t major, uint32_t middle, uint32_t minor) {
-  return philox4x32_R(7, {{minor, middle, static_cast<uint32_t>(major), static_cast<uint32_t>(major >> 32)}},
+  return philox4x32_R(philox_rounds,
+                      {{minor, middle, static_cast<uint32_t>(major), static_cast<uint32_t>(major >> 32)}},
                       {{static_cast<uint32_t>(key.bits), static_cast<uint32_t>(key.bits >> 32)}});
 }
 

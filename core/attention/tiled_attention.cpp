@@ -44,15 +44,6 @@ class Task {
         keys_(granules_around(0, segment.keys.count)),
         arena_(arena) {}
 
-  /// Scratch memory that serves either pass for any segment.
-  static int64_t scratch_bytes(const Attention& attention, const AttentionTiling& tiling) {
-    const int64_t rows = round_up(attention.longest, granule);
-    const int64_t tile = std::min(rows, tiling.queries) * std::min(rows, tiling.keys);
-    const int64_t size = attention.head_size();
-    const int64_t floats = 4 * tile + rows * (4 * size + attention.group() * (3 * size + 2));
-    return floats * (tiling.all_heads ? attention.kv_heads : 1) * size_of(DType::fp32) + 16 * Arena::alignment;
-  }
-
   void forward(Stream& stream) {
     const Tensor query = split(stream, own(attention_.query));
     const Stack key = stack(split(stream, own_keys(attention_.key)));
@@ -109,10 +100,10 @@ class Task {
         });
       }
       const Range real = keys.overlap({0, segment_.keys.count});
-      launch(stream, JoinHeads{d_key, true, batch(), own_keys(gradients.key).row_range(real)});
-      launch(stream, JoinHeads{d_value, true, batch(), own_keys(gradients.value).row_range(real)});
+      launch(stream, JoinTransposed{d_key, own_keys(gradients.key).row_range(real)});
+      launch(stream, JoinTransposed{d_value, own_keys(gradients.value).row_range(real)});
     });
-    launch(stream, JoinHeads{d_query, false, static_cast<int>(heads_.count), own(gradients.query)});
+    launch(stream, JoinHeads{d_query, own(gradients.query)});
   }
 
  private:
@@ -210,16 +201,44 @@ class Task {
   Arena arena_;
 };
 
+/// What one task takes.
+struct Share {
+  const Segment* segment;
+  Range kv_heads;
+
+  int64_t scores() const { return segment->rows.count * segment->keys.count * kv_heads.count; }
+};
+
+/// The largest come first. A short segment's heads go together, as many as have the rows of one tile of keys.
+std::vector<Share> share_out(const Attention& attention, const AttentionTiling& tiling) {
+  const Range kv_heads{0, attention.kv_heads};
+  std::vector<Share> shares;
+  for (const Segment& segment : attention.segments) {
+    const int64_t rows = round_up(std::max(segment.rows.count, segment.keys.count), granule);
+    const int64_t parts = tiling.all_heads ? 1 : ceil_div(kv_heads.count, std::max<int64_t>(tiling.keys / rows, 1));
+    for (int64_t part = 0; part < parts; ++part) shares.push_back({&segment, kv_heads.part(part, parts)});
+  }
+  std::ranges::sort(shares, std::greater(), &Share::scores);
+  return shares;
+}
+
+/// Scratch memory that serves either pass of any share.
+int64_t scratch_bytes(const Attention& attention, const AttentionTiling& tiling) {
+  const int64_t rows = std::max(round_up(attention.longest, granule), tiling.all_heads ? 0 : tiling.keys);
+  const int64_t tile = std::min(rows, tiling.queries) * std::min(rows, tiling.keys);
+  const int64_t size = attention.head_size();
+  const int64_t floats = 4 * tile + rows * (4 * size + attention.group() * (3 * size + 2));
+  return floats * (tiling.all_heads ? attention.kv_heads : 1) * size_of(DType::fp32) + 16 * Arena::alignment;
+}
+
 template <class Body>
 void for_each_attention_task(Backend& backend, const Attention& attention, const Body& body) {
-  std::vector<Segment> segments(attention.segments.begin(), attention.segments.end());
-  std::ranges::sort(segments, std::greater(), [](const Segment& one) { return one.rows.count * one.keys.count; });
   const AttentionTiling tiling = backend.attention_tiling();
-  const int64_t bytes = Task::scratch_bytes(attention, tiling);
-  const int64_t parts = tiling.all_heads ? 1 : attention.kv_heads;
-  backend.for_each_task(std::ssize(segments) * parts, [&](Stream& stream, int64_t index) {
-    const Range kv_heads = Range{0, attention.kv_heads}.part(index % parts, parts);
-    body(stream, Task(attention, tiling, segments[index / parts], kv_heads, {stream.scratch(bytes), bytes}));
+  const std::vector<Share> shares = share_out(attention, tiling);
+  const int64_t bytes = scratch_bytes(attention, tiling);
+  backend.for_each_task(std::ssize(shares), [&](Stream& stream, int64_t index) {
+    const Share& share = shares[index];
+    body(stream, Task(attention, tiling, *share.segment, share.kv_heads, {stream.scratch(bytes), bytes}));
   });
 }
 

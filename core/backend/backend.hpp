@@ -46,7 +46,7 @@ enum class Memory : uint8_t {
 struct AttentionTiling {
   int64_t queries = 0;
   int64_t keys = 0;
-  bool all_heads = false;  ///< whether one task takes every head of a segment, or one
+  bool all_heads = false;  ///< whether one task takes every head of a segment, or few enough to stay in a cache
 };
 
 /// A device's memory and its main stream.

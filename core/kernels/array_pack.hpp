@@ -62,6 +62,16 @@ KERNEL_FUNCTION float lane_max(Pack x) {
   return most;
 }
 
+/// Swaps lane j of pack i with lane i of pack j.
+KERNEL_FUNCTION void transpose(Pack (&packs)[pack_size]) {
+  Pack before[pack_size];
+  for (int i = 0; i < pack_size; ++i) before[i] = packs[i];
+  for (int i = 0; i < pack_size; ++i) packs[i] = generate([&](int j) { return before[j].lanes[i]; });
+}
+
+/// A GPU hides the wait for memory behind its other warps.
+KERNEL_FUNCTION void prefetch(const void* /*address*/) {}
+
 /// A whole pack as it lies in memory. Its alignment is what makes a GPU move it 16 bytes at a time.
 template <class T>
 struct alignas(16) Stored {

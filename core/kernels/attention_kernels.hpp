@@ -15,9 +15,14 @@ struct SplitHeads {
 
 /// The reverse, from fp32 sums.
 struct JoinHeads {
-  Tensor input{};  ///< fp32 [heads * padded length, head_size], or [heads * head_size, padded length] if transposed
-  bool transposed = false;
-  int heads = 0;
+  Tensor input{};   ///< fp32 [heads * padded length, head_size]
+  Tensor output{};  ///< [length, heads * head_size]
+  DECLARE_KERNEL;
+};
+
+/// The same from transposed sums.
+struct JoinTransposed {
+  Tensor input{};   ///< fp32 [heads * head_size, length padded to a multiple of 16]
   Tensor output{};  ///< [length, heads * head_size]
   DECLARE_KERNEL;
 };

@@ -63,6 +63,9 @@ void zero_rows(Stream& stream, const ZeroRows& k) {
       "zero_rows", stream, k.rows.rows, KERNEL(Row row) { zero_from(row, k.rows.row<T>(row.index), 0, k.rows.cols); });
 }
 
+/// A head's rows lie too far apart for a CPU to fetch them early by itself.
+constexpr int rows_ahead = 16;
+
 template <class T>
 void split_heads(Stream& stream, const SplitHeads& k) {
   const int64_t size = k.output.cols;
@@ -73,23 +76,42 @@ void split_heads(Stream& stream, const SplitHeads& k) {
         T* output = k.output.row<T>(row.index);
         if (place.index >= k.input.rows) return zero_from(row, output, 0, size);
         const T* input = k.input.row<T>(place.index) + place.head * size;
-        row.each(size, [&](Lanes at) { store(output, at, load(input, at)); });
+        const T* later = place.index + rows_ahead < k.input.rows ? input + rows_ahead * k.input.stride : input;
+        prefetch(later);
+        row.each(size, [&](Lanes at) {
+          prefetch(later + at.first + at.count - 1);
+          store(output, at, load(input, at));
+        });
       });
 }
 
 template <class T>
 void join_heads(Stream& stream, const JoinHeads& k) {
-  const int64_t size = k.output.cols / k.heads;
-  const int64_t padded = k.input.size() / k.output.cols;
+  const int64_t size = k.input.cols;
+  const int64_t heads = k.output.cols / size, padded = k.input.rows / heads;
   for_each_row(
-      "join_heads", stream, k.heads * k.output.rows, KERNEL(Row row) {
+      "join_heads", stream, heads * k.output.rows, KERNEL(Row row) {
         const HeadRow place(row, static_cast<int>(k.output.rows));
-        const float* head = k.input.as<float>() + place.head * padded * size;
+        const float* input = k.input.row<float>(place.head * padded + place.index);
         T* output = k.output.row<T>(place.index) + place.head * size;
-        row.each(size, [&](Lanes at) {
-          if (!k.transposed) return store(output, at, load(head + place.index * size, at));
-          const float* column = head + at.first * padded + place.index;
-          store(output, at, generate([&](int i) { return i < at.count ? column[i * padded] : 0.0F; }));
+        row.each(size, [&](Lanes at) { store(output, at, load(input, at)); });
+      });
+}
+
+/// A row of work is a pack's width of output rows.
+template <class T>
+void join_transposed(Stream& stream, const JoinTransposed& k) {
+  for_each_row(
+      "join_transposed", stream, ceil_div(k.output.rows, pack_size), KERNEL(Row row) {
+        const int first = static_cast<int>(row.index) * pack_size;
+        row.each(k.output.cols, [&](Lanes at) {
+          Pack packs[pack_size];
+          for (int i = 0; i < pack_size; ++i)
+            packs[i] = i < at.count ? load(k.input.row<float>(at.first + i), {first, pack_size}) : Pack(0.0F);
+          transpose(packs);
+          for (int i = 0; i < pack_size; ++i) {
+            if (first + i < k.output.rows) store(k.output.row<T>(first + i), at, packs[i]);
+          }
         });
       });
 }
@@ -119,7 +141,7 @@ void tile_softmax(Stream& stream, const TileSoftmax& k) {
           float* weighted = k.weighted.row<float>(row.index);
           row.each(k.weighted.cols, [&](Lanes at) { store(weighted, at, load(weighted, at) * Pack(shrink)); });
         }
-        with_dropout(k.tile, query, place.head, [&](auto mask) {
+        with_dropout(k.tile, query, place.head, [&](auto&& mask) {
           total += row.sum(sight.count, [&](Lanes at) {
             const Pack weight = sight.only(at, exp2(fma(load(scores, at), Pack(to_log2), Pack(-most))), 0);
             store(weights, at, weight * mask.factors(k.tile.first_key + sight.first + at.first));
@@ -188,7 +210,7 @@ void tile_softmax_backward(Stream& stream, const TileSoftmaxBackward& k) {
         const Pack to_log2(k.tile.scale * log2_e);
         const Pack shift(-summary[0] * log2_e);
         const Pack offset(-summary[1] * k.tile.scale);
-        with_dropout(k.tile, query, place.head, [&](auto mask) {
+        with_dropout(k.tile, query, place.head, [&](auto&& mask) {
           row.each(sight.count, [&](Lanes at) {
             const Pack weight = sight.only(at, exp2(fma(load(scores, at), to_log2, shift)), 0);
             const Pack factor = mask.factors(k.tile.first_key + sight.first + at.first);
@@ -204,6 +226,7 @@ void tile_softmax_backward(Stream& stream, const TileSoftmaxBackward& k) {
 DEFINE_KERNEL(ZeroRows, zero_rows, rows.dtype);
 DEFINE_KERNEL(SplitHeads, split_heads, input.dtype);
 DEFINE_KERNEL(JoinHeads, join_heads, output.dtype);
+DEFINE_KERNEL(JoinTransposed, join_transposed, output.dtype);
 DEFINE_KERNEL(TileSoftmax, tile_softmax, weights.dtype);
 DEFINE_KERNEL(FinishQueries, finish_queries, output.dtype);
 DEFINE_KERNEL(SummarizeQueries, summarize_queries, output.dtype);

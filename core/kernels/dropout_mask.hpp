@@ -30,6 +30,31 @@ class DropoutMask {
   static constexpr uint32_t draws = RowThreads::count == 1 ? 16 : 1;
   static constexpr uint32_t block_columns = 8 * draws;
 
+#ifdef AVX512_PACKS
+  /// `draw`, 8 at a time with each word in a 64-bit lane. Compilers pack the words tightly, and then spend most of
+  /// each round on shuffles.
+  KERNEL_FUNCTION void fill(uint32_t block) {
+    block_ = block;
+    const auto all = [](uint64_t word) { return _mm512_set1_epi32(static_cast<int>(word)); };
+    for (uint32_t first = 0; first < draws; first += 8) {
+      __m512i a = all(block * draws + first) | _mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7);  // in order once unpacked
+      __m512i b = all(position_), c = all(major_), d = all(major_ >> 32);
+      for (uint32_t round = 0; round < philox_rounds; ++round) {
+        const __m512i of_a = _mm512_mul_epu32(a, all(PHILOX_M4x32_0)), of_c = _mm512_mul_epu32(c, all(PHILOX_M4x32_1));
+        a = _mm512_srli_epi64(of_c, 32) ^ b ^ all(key_.bits + round * PHILOX_W32_0);
+        c = _mm512_srli_epi64(of_a, 32) ^ d ^ all((key_.bits >> 32) + round * PHILOX_W32_1);
+        b = of_c;
+        d = of_a;
+      }
+      const __m512i ab = _mm512_mask_shuffle_epi32(a, 0xaaaa, b, _MM_PERM_CCAA);
+      const __m512i cd = _mm512_mask_shuffle_epi32(c, 0xaaaa, d, _MM_PERM_CCAA);
+      const __m512i threshold = _mm512_set1_epi16(static_cast<int16_t>(threshold_));
+      const uint32_t kept[] = {_mm512_cmpge_epu16_mask(_mm512_unpacklo_epi64(ab, cd), threshold),
+                               _mm512_cmpge_epu16_mask(_mm512_unpackhi_epi64(ab, cd), threshold)};
+      std::memcpy(kept_ + first, kept, sizeof kept);
+    }
+  }
+#else
   KERNEL_FUNCTION void fill(uint32_t block) {
     block_ = block;
     uint32_t kept[draws];
@@ -44,6 +69,7 @@ class DropoutMask {
   KERNEL_FUNCTION uint32_t two_bits(uint32_t word) const {
     return ((word & 0xffffU) >= threshold_ ? 1U : 0U) | ((word >> 16) >= threshold_ ? 2U : 0U);
   }
+#endif
 
   RandomKey key_;
   uint64_t major_;

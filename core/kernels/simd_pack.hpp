@@ -28,11 +28,25 @@ KERNEL_FUNCTION Pack generate(const Function& value) {
   return Pack::load_aligned(lanes);
 }
 
+/// Swaps lane j of pack i with lane i of pack j. Its fixed sizes let compilers do that in registers.
+KERNEL_FUNCTION void transpose(Pack (&packs)[pack_size]) {
+  float before[pack_size][pack_size], after[pack_size][pack_size];
+  for (int i = 0; i < pack_size; ++i) packs[i].store_unaligned(before[i]);
+  for (int i = 0; i < pack_size; ++i) {
+    for (int j = 0; j < pack_size; ++j) after[j][i] = before[i][j];
+  }
+  for (int i = 0; i < pack_size; ++i) packs[i] = Pack::load_unaligned(after[i]);
+}
+
+/// Asks for memory that will soon be used, where a CPU could not foresee it.
+KERNEL_FUNCTION void prefetch(const void* address) { __builtin_prefetch(address); }
+
 KERNEL_FUNCTION Pack where_negative(Pack x, Pack then, Pack otherwise) {
   return xsimd::select(x < Pack(0.0F), then, otherwise);
 }
 
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
+#define AVX512_PACKS
 
 // xsimd has no masked or 16-bit loads, and a head of 24 columns is mostly a short pack.
 KERNEL_FUNCTION __mmask16 mask_of(Lanes at) { return static_cast<__mmask16>((1U << at.count) - 1); }

@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <set>
 
 #include "core/attention/tiled_attention.hpp"
 #include "core/philox.hpp"
@@ -240,6 +241,77 @@ TEST_CASE("A segment's attention is the same to the bit whatever lies beside it"
   const auto segment = [](const Matrix& all) { return all.row_range({0, 70}); };
   const auto expected = alone.results(), actual = crowded.results();
   for (size_t i = 0; i < actual.size(); ++i) check_equal(segment(actual[i]), segment(expected[i]));
+}
+
+/// Runs nothing, and notes what both passes of the tiled attention ask of it with a CPU's tiling.
+class Tally final : public Backend {
+ public:
+  Tally() : Backend(Device::dry) {}
+
+  void add(int64_t length, AttentionMask mask) {
+    const std::array segments{Segment{{0, length}, {0, length}}};
+    const Tensor rows{nullptr, DType::bf16, length, 64};
+    const Attention call{.query = rows,
+                         .key = rows,
+                         .value = rows,
+                         .output = rows,
+                         .heads = 1,
+                         .kv_heads = 1,
+                         .mask = mask,
+                         .segments = segments,
+                         .longest = length};
+    attention(call);
+    attention_backward(call, {rows, rows, rows, rows});
+  }
+
+  void gemm(const Gemm& gemm) override {
+    products += static_cast<double>(gemm.batch * gemm.m() * gemm.n() * gemm.k());
+    shapes.emplace(gemm);
+  }
+  void* scratch(int64_t bytes) override {
+    scratch_bytes = std::max(scratch_bytes, bytes);
+    return nullptr;
+  }
+  AttentionTiling attention_tiling() const override { return tiling_; }
+
+  std::string description() const override { return "tally"; }
+  bool accelerates(DType) const override { return false; }
+  int64_t capacity() const override { return 0; }
+  void release(void*, int64_t, Memory) noexcept override {}
+  void copy(const void*, void*, int64_t) override {}
+  void zero(const Tensor&) override {}
+  void synchronize() override {}
+
+  double products = 0;
+  int64_t scratch_bytes = 0;
+  std::set<GemmShape> shapes;
+
+ private:
+  void* acquire(int64_t, Memory) override { return nullptr; }
+
+  AttentionTiling tiling_ = make_cpu_backend()->attention_tiling();
+};
+
+TEST_CASE("Causal attention multiplies little over half, and local and chunked a bounded number of keys a query") {
+  const auto keys_a_query = [](int64_t length, AttentionMask mask) {
+    Tally tally;
+    tally.add(length, mask);
+    CHECK(tally.scratch_bytes < (2 << 20) + 2048 * length);
+    return tally.products / static_cast<double>(length * 7 * 64);  // two products forward and five backward
+  };
+  CHECK(keys_a_query(1024, {}) == 1024);
+  CHECK(keys_a_query(1024, {Kind::causal}) < 0.57 * 1024);
+  for (const int64_t length : {2048, 32768}) {
+    CHECK(keys_a_query(length, {Kind::local, 256}) <= 256 + 128);
+    CHECK(keys_a_query(length, {Kind::chunked, 256}) <= 256 + 128);
+  }
+}
+
+TEST_CASE("Segments of every length share a few hundred GEMM plans") {
+  Tally tally;
+  const AttentionMask mask{GENERATE(Kind::none, Kind::causal, Kind::local, Kind::chunked), 200};
+  for (int64_t length = 1; length < 4096; length += 15) tally.add(length, mask);
+  CHECK(tally.shapes.size() < 500);
 }
 
 TEST_CASE("Attention survives scores far beyond the exponential's range, seen or hidden", "[device]") {
