@@ -211,7 +211,7 @@ TEST_CASE("Masked attention matches the textbook where a query sees several tile
 
 TEST_CASE("Attention of a random shape matches the textbook", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
-  const char* asked = std::getenv("MEGATRAIN_TRIALS");  // NOLINT(concurrency-mt-unsafe)
+  const char* asked = std::getenv("MEGATRAIN_DRAWS");  // NOLINT(concurrency-mt-unsafe)
   const int trials = asked != nullptr ? std::stoi(asked) : 12;
   std::mt19937 generator(static_cast<unsigned>(bench.precision()));
   const auto up_to = [&](int most) { return 1 + static_cast<int>(generator() % static_cast<unsigned>(most)); };
