@@ -32,15 +32,13 @@ std::string Bytes::join(std::span<const int32_t> ids) const {
 }
 
 void Bytes::save(const fs::path& folder, const Frame& frame) const {
-  constexpr std::string_view byte_level =
-      R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false})";
-  write_hub_files(folder, *this, frame,
-                  {.steps = fmt::format(R"({{"pre_tokenizer": {0}, "decoder": {0},
-                                            "model": {{"type": "BPE", "merges": []}}}})",
-                                        byte_level),
-                   .model_tokens = size(),
-                   .added = {},
-                   .config = R"({"split_special_tokens": true})"});
+  const nlohmann::json step = {
+      {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}, {"use_regex", false}};
+  const nlohmann::json model = {{"type", "BPE"}, {"merges", nlohmann::json::array()}};
+  HubFiles files(*this, size(), {{"pre_tokenizer", step}, {"decoder", step}, {"model", model}});
+  files.file["post_processor"] = template_of(frame, tokens_);
+  files.config["split_special_tokens"] = true;
+  files.write(folder);
 }
 
 }  // namespace megatrain

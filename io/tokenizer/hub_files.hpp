@@ -1,27 +1,26 @@
 #pragma once
 
+#include "io/tokenizer/json_fields.hpp"
 #include "io/tokenizer/tokenizer.hpp"
 
 namespace megatrain {
 
-/// A token that is found in the text before it is split into words.
-struct AddedToken {
-  int32_t id = 0;
-  bool special = true;
-  bool single_word = false;  ///< only where no letter, digit or '_' touches it
-  bool lstrip = false;       ///< it takes the white space before it
-  bool rstrip = false;
-  bool normalized = false;  ///< it is looked for after the normalizer, not before
-};
-
-/// What differs between kinds in a Hugging Face folder.
+/// A tokenizer as Transformers keeps it.
 struct HubFiles {
-  std::string steps;              ///< JSON: tokenizer.json's normalizer, pre_tokenizer, decoder, and model less vocab
-  int32_t model_tokens = 0;       ///< the ids below this are the model's vocabulary
-  std::vector<AddedToken> added;  ///< besides those with a role
-  std::string config = "{}";      ///< JSON: more keys for tokenizer_config.json
+  /// `steps` is tokenizer.json less its vocabulary, which becomes the ids below `model_tokens`.
+  HubFiles(const Tokenizer& tokenizer, int32_t model_tokens, nlohmann::json steps);
+
+  void write(const fs::path& folder) const;
+
+  nlohmann::json file;    ///< tokenizer.json
+  nlohmann::json config;  ///< tokenizer_config.json
 };
 
-void write_hub_files(const fs::path& folder, const Tokenizer& tokenizer, const Frame& frame, const HubFiles& files);
+/// The ids that a post-processor of tokenizer.json puts around one sequence.
+Frame frame_of(const nlohmann::json& post_processor);
+/// The reverse.
+nlohmann::json template_of(const Frame& frame, std::span<const std::string> tokens);
+/// The tokens of a JSON vocabulary, by id. A gap is an empty token.
+std::vector<std::string> tokens_of(const nlohmann::json& vocabulary);
 
 }  // namespace megatrain

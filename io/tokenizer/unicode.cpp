@@ -1,5 +1,8 @@
 #include "io/tokenizer/unicode.hpp"
 
+#include <utf8proc.h>
+
+#include <array>
 #include <cstring>
 
 #include "io/tokenizer/tokenizer.hpp"
@@ -52,6 +55,35 @@ std::string with_replacement_characters(std::string_view bytes) {
     text += "\xef\xbf\xbd";
     bytes.remove_prefix(valid - checked_length(bytes.substr(valid)));
   }
+}
+
+void append_character(std::string& text, int32_t code) {
+  std::array<uint8_t, 4> bytes{};
+  text.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(code, bytes.data()));
+}
+
+Category category_of(int32_t code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  if (category == UTF8PROC_CATEGORY_CN) return Category::other;
+  if (category <= UTF8PROC_CATEGORY_LO) return Category::letter;
+  if (category == UTF8PROC_CATEGORY_MN) return Category::accent;
+  if (category <= UTF8PROC_CATEGORY_ME) return Category::mark;
+  if (category == UTF8PROC_CATEGORY_ND) return Category::digit;
+  if (category <= UTF8PROC_CATEGORY_NO) return Category::number;
+  if (category == UTF8PROC_CATEGORY_PC) return Category::connector;
+  if (category <= UTF8PROC_CATEGORY_PO) return Category::punctuation;
+  return category >= UTF8PROC_CATEGORY_CC ? Category::control : Category::other;
+}
+
+void for_each_word(std::string_view text, FunctionRef<void(std::string_view)> each) {
+  size_t start = 0;
+  for (size_t at = 0; at < text.size();) {
+    const size_t here = at;
+    if (!is_white_space(next_character(text, at))) continue;
+    if (start < here) each(text.substr(start, here - start));
+    start = at;
+  }
+  if (start < text.size()) each(text.substr(start));
 }
 
 }  // namespace megatrain
