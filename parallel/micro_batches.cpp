@@ -6,8 +6,8 @@ void MicroBatches::pack(std::span<const Sample> samples) {
   lengths_.clear();
   int64_t tokens = 0;
   for (const Sample& sample : samples) {
-    lengths_.push_back(static_cast<double>(sample.input.size()));
-    tokens += std::ssize(sample.input);
+    lengths_.push_back(static_cast<double>(sample.lengths().tokens()));
+    tokens += sample.lengths().tokens();
   }
   const auto placed = balancer_.deal(lengths_, ceil_div(tokens, micro_tokens_), static_cast<double>(micro_tokens_));
 

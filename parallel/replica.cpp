@@ -6,7 +6,7 @@ namespace megatrain {
 namespace {
 
 Stage whole_model(const ReplicaConfig& config, ParameterTable& table) {
-  return {{config.model, table, config.seed.derive("dropout")}, {0, config.model.layers}};
+  return {{config.model, table, config.seed.derive("dropout")}, all_parts(config.model)};
 }
 
 }  // namespace
@@ -20,17 +20,22 @@ MemoryPlan plan_memory(const Devices& devices, const ReplicaConfig& config) {
   table.lay_out(shards);
   table.bind({.dtype = precision}, {});
 
-  const Sample all_targets{0, std::vector<int32_t>(config.micro_tokens), std::vector<int32_t>(config.micro_tokens)};
   StagedBatch largest(devices.backend(), config.model, config.micro_tokens, tensor.rank(), tensor.size());
-  largest.pack(std::array{&all_targets});
-
   DryBackend backend;
   Arena arena;
+  Workspace workspace;
   ParameterAccess access;
   Stage::Saved saved;
-  Pass pass{backend, arena, tensor, access, largest.upload(backend, arena), training};
-  stage.forward(pass, saved, {});
-  if (training) stage.backward(pass, saved, {});
+  for (const Sample& sample : largest_samples(config.model, config.micro_tokens, tensor.size())) {
+    largest.pack(std::array{&sample});
+    arena.rewind();
+    Pass pass{backend, &arena, workspace, tensor, access, largest.upload(backend, arena), training};
+    stage.forward(pass, saved, {});
+    if (training) stage.backward(pass, saved, {});
+    arena.rewind();
+    pass.training = false;
+    stage.forward(pass, saved, {});
+  }
 
   const int64_t floats = table.elements() * size_of(DType::fp32);
   const int64_t state =
@@ -38,7 +43,9 @@ MemoryPlan plan_memory(const Devices& devices, const ReplicaConfig& config) {
   return {.weights = table.elements() * size_of(precision),
           .gradients = training ? floats : 0,
           .optimizer = (precision == DType::fp32 ? 0 : floats / shards) + (training ? state : 0),
-          .activations = arena.peak()};
+          .activations = arena.peak() + workspace.block.peak() + workspace.scratch.peak(),
+          .block = workspace.block.peak(),
+          .scratch = workspace.scratch.peak()};
 }
 
 Replica::Replica(const Devices& devices, const ReplicaConfig& config, const MemoryPlan& memory)
@@ -47,13 +54,11 @@ Replica::Replica(const Devices& devices, const ReplicaConfig& config, const Memo
       table_(devices.tensor().rank(), devices.tensor().size()),
       stage_(whole_model(config_, table_)),
       parameters_(devices.backend(), table_, devices.tensor(), devices.data(), config.state),
+      position_table_(devices.backend(), config.model, config.longest),
       activations_(devices.backend(), DType::byte, 1, memory.activations),
-      arena_(activations_->data, memory.activations) {
-  if (config.model.positions == Positions::rotary) {
-    rotary_table_ =
-        Buffer::upload<float>(devices.backend(), DType::fp32, rotary_table(config.longest, config.model.head_size));
-  }
-}
+      arena_(activations_->as<std::byte>() + memory.block + memory.scratch,
+             memory.activations - memory.block - memory.scratch),
+      workspace_{{activations_->data, memory.block}, {activations_->as<std::byte>() + memory.block, memory.scratch}} {}
 
 MicroBatches Replica::make_micro_batches() const {
   return {devices_.backend(), config_.model, config_.micro_tokens, devices_.tensor().rank(), devices_.tensor().size()};
@@ -62,12 +67,14 @@ MicroBatches Replica::make_micro_batches() const {
 Pass Replica::begin_pass(const StagedBatch& batch, const Tensor& loss_sum) {
   arena_.rewind();
   return {.backend = devices_.backend(),
-          .arena = arena_,
+          .arena = &arena_,
+          .workspace = workspace_,
           .tensor_group = devices_.tensor(),
           .parameters = parameters_,
           .batch = batch.upload(devices_.backend(), arena_),
           .loss_sum = loss_sum,
-          .rotary_table = *rotary_table_ ? rotary_table_->reshaped(config_.longest, config_.model.head_size) : Tensor{},
+          .loss = config_.loss,
+          .position_table = *position_table_,
           .longest = config_.longest};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/model/position_table.hpp"
 #include "core/model/stage.hpp"
 #include "core/optimizer/optimizer.hpp"
 #include "parallel/devices.hpp"
@@ -15,6 +16,7 @@ struct ReplicaConfig {
   int64_t micro_tokens = 0;
   int64_t longest = 0;  ///< tokens in any sample
   OptimizerConfig optimizer{};
+  LossConfig loss{};
 };
 
 /// Bytes on one rank's back end.
@@ -23,6 +25,7 @@ struct MemoryPlan {
   int64_t gradients = 0;
   int64_t optimizer = 0;  ///< with the master weights
   int64_t activations = 0;
+  int64_t block = 0, scratch = 0;  ///< the workspace's part of those
 
   int64_t total() const { return weights + gradients + optimizer + activations; }
 };
@@ -53,9 +56,10 @@ class Replica : Immovable {
   ParameterTable table_;
   Stage stage_;
   ShardedParameters parameters_;
-  Buffer rotary_table_;
+  PositionTable position_table_;
   Buffer activations_;
   Arena arena_;
+  Workspace workspace_;
   Stage::Saved saved_;
 };
 

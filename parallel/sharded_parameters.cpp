@@ -79,7 +79,7 @@ void ShardedParameters::acquire(int bucket) {
 }
 
 void ShardedParameters::gradients_ready(int bucket) {
-  if (reducing_) reduce_down_to(bucket);
+  if (reducing_ && table_.buckets()[bucket].gradient_uses == 1 && bucket + 1 == unreduced_) reduce_down_to(bucket);
 }
 
 /// Always from the last bucket down, so that a rank without samples starts the same collectives as the others.

@@ -20,7 +20,8 @@ ReplicaConfig replica_config(const Job& job, int64_t micro_tokens, bool training
           .seed = {static_cast<uint64_t>(config.run.seed)},
           .micro_tokens = std::min(micro_tokens, config.batch.sequences * longest),
           .longest = job.data.longest_segment(),
-          .optimizer = config.optimizer};
+          .optimizer = config.optimizer,
+          .loss = config.loss};
 }
 
 /// It depends on the kind of device and a GPU's total memory, and never on what is free, so that runs repeat.

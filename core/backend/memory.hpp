@@ -41,14 +41,14 @@ class Buffer {
   std::unique_ptr<void, Release> memory_{nullptr, Release{}};
 };
 
-/// Scratch memory that at least doubles when it must grow, so that it soon stops growing.
+/// Scratch memory that starts at 1 MiB and at least doubles when it must grow, so that it soon stops growing.
 class GrowingBuffer {
  public:
   explicit GrowingBuffer(Backend& backend) : backend_(&backend) {}
 
   void* reserve(int64_t bytes) {
     if (bytes > buffer_->bytes()) {
-      const int64_t size = std::max(bytes, 2 * buffer_->bytes());
+      const int64_t size = std::max({bytes, 2 * buffer_->bytes(), int64_t{1} << 20});
       backend_->synchronize();
       buffer_ = {};
       buffer_ = Buffer(*backend_, DType::byte, 1, size);
@@ -78,6 +78,8 @@ class Arena {
   }
   Tensor take_like(const Tensor& model) { return take(model.dtype, model.rows, model.cols); }
 
+  /// All that is handed out, as bytes.
+  Tensor contents() const { return block_.elements({0, used_}); }
   int64_t used() const { return used_; }
   int64_t peak() const { return peak_; }
   /// Takes back everything handed out since `used` had this value.

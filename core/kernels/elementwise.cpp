@@ -49,50 +49,6 @@ void sum_columns(Stream& stream, const AddColumnSums& k) {
       "column_sums", stream, k.input.rows, k.sums, KERNEL(int64_t r, Lanes at) { return load(k.input.row<T>(r), at); });
 }
 
-/// The standard normal's distribution function and density.
-struct Normal {
-  Pack cdf, density;
-};
-
-/// Abramowitz and Stegun's 26.2.17, whose error is below 7.5e-8. One exponential serves both results.
-KERNEL_FUNCTION Normal normal_at(Pack x) {
-  const Pack density = exp2(x * x * Pack(-0.5F * log2_e)) * Pack(0.398942280401F);
-  const Pack t = Pack(1.0F) / fma(abs(x), Pack(0.2316419F), Pack(1.0F));
-  Pack series = fma(Pack(1.330274429F), t, Pack(-1.821255978F));
-  series = fma(series, t, Pack(1.781477937F));
-  series = fma(series, t, Pack(-0.356563782F));
-  series = fma(series, t, Pack(0.319381530F));
-  const Pack tail = density * series * t;
-  return {where_negative(x, tail, Pack(1.0F) - tail), density};
-}
-
-template <class T>
-void gelu(Stream& stream, const Gelu& k) {
-  for_each_row(
-      "gelu", stream, k.input.rows, KERNEL(Row row) {
-        const T* input = k.input.row<T>(row.index);
-        T* output = k.output.row<T>(row.index);
-        row.each(k.input.cols, [&](Lanes at) {
-          const Pack x = load(input, at);
-          store(output, at, x * normal_at(x).cdf);
-        });
-      });
-}
-
-template <class T>
-void gelu_backward(Stream& stream, const GeluBackward& k) {
-  for_each_row(
-      "gelu_backward", stream, k.input.rows, KERNEL(Row row) {
-        const T* input = k.input.row<T>(row.index);
-        T* gradient = k.gradient.row<T>(row.index);
-        row.each(k.input.cols, [&](Lanes at) {
-          const Pack x = load(input, at);
-          const Normal normal = normal_at(x);
-          store(gradient, at, load(gradient, at) * fma(x, normal.density, normal.cdf));
-        });
-      });
-}
-
 template <class T>
 void rotate(Stream& stream, const Rotate& k) {
   const int size = static_cast<int>(k.table.cols);
@@ -129,8 +85,6 @@ void rotate(Stream& stream, const Rotate& k) {
 DEFINE_KERNEL(Convert, convert, from.dtype == DType::fp32 ? to.dtype : from.dtype);
 DEFINE_KERNEL(AddResidual, add_residual, branch.dtype);
 DEFINE_KERNEL(AddColumnSums, sum_columns, input.dtype);
-DEFINE_KERNEL(Gelu, gelu, input.dtype);
-DEFINE_KERNEL(GeluBackward, gelu_backward, input.dtype);
 DEFINE_KERNEL(Rotate, rotate, heads.dtype);
 
 }  // namespace megatrain

@@ -28,6 +28,7 @@ struct AddResidual {
   DECLARE_KERNEL;
 };
 
+/// Without a bias it is RMSNorm, which takes the mean to be zero.
 struct LayerNorm {
   Tensor input{}, gain{}, bias{}, output{};
   Tensor statistics{};  ///< fp32 [rows, 2]: the mean and the inverse deviation
@@ -38,6 +39,7 @@ struct LayerNorm {
 /// d_input = the norm's input gradient + d_skip, which may be absent.
 struct LayerNormBackward {
   Tensor input{}, gain{}, statistics{}, d_output{}, d_skip{}, d_input{};
+  bool centered = true;  ///< false for RMSNorm
   DECLARE_KERNEL;
 };
 
@@ -55,18 +57,6 @@ struct AddColumnSums {
   DECLARE_KERNEL;
 };
 
-/// The exact GELU, x Phi(x).
-struct Gelu {
-  Tensor input{}, output{};
-  DECLARE_KERNEL;
-};
-
-/// Turns the output's gradient into the input's, in place.
-struct GeluBackward {
-  Tensor input{}, gradient{};
-  DECLARE_KERNEL;
-};
-
 /// Rotates elements i and i + head_size / 2 of each head by their position's angle, in place.
 struct Rotate {
   Tensor heads{};      ///< [rows, a multiple of head_size]
@@ -81,7 +71,9 @@ struct Embed {
   Tensor ids{}, positions{};  ///< int32 [rows]
   Tensor scales{};            ///< fp32 [rows]
   Tensor tokens{};
+  Range known_ids{};                ///< those that `tokens` has rows for; the others look up zeros
   Tensor position_table{}, bias{};  ///< either may be absent
+  Tensor fixed_position_table{};    ///< fp32, in place of the learned one
   Tensor output{};
   DECLARE_KERNEL;
 };
@@ -105,18 +97,6 @@ struct TakeRows {
   Tensor input{};
   Tensor indices{};  ///< int32 [output rows]
   Tensor output{};
-  DECLARE_KERNEL;
-};
-
-/// The cross entropy of each row over the first `classes` columns. A row with a negative label gives zeros.
-struct CrossEntropy {
-  Tensor logits{};  ///< fp32 [rows, classes or more], before the bias
-  Tensor bias{};    ///< [classes]
-  Tensor labels{};  ///< int32 [rows]
-  int64_t classes = 0;
-  Tensor losses{};    ///< fp32 [rows]
-  Tensor d_logits{};  ///< the gradient times `gradient_scale`, shaped as `logits`; may be absent
-  float gradient_scale = 1;
   DECLARE_KERNEL;
 };
 

@@ -17,14 +17,15 @@ void layer_norm(Stream& stream, const LayerNorm& k) {
       "layer_norm", stream, k.input.rows, KERNEL(Row row) {
         const T* input = k.input.row<T>(row.index);
         T* output = k.output.row<T>(row.index);
-        const float mean = row.sum(width, [&](Lanes at) { return load(input, at); }) / count;
+        const T* bias = row_if_any<T>(k.bias, 0);
+        const float mean = k.bias ? row.sum(width, [&](Lanes at) { return load(input, at); }) / count : 0.0F;
         const float squares = row.sum(width, [&](Lanes at) {
           const Pack centered = load(input, at) - Pack(mean);
           return centered * centered;
         });
         const float statistics[2] = {mean, 1.0F / sqrtf(squares / count + k.epsilon)};
         row.each(width, [&](Lanes at) {
-          store(output, at, fma(normalized(input, statistics, at), load(k.gain.as<T>(), at), load(k.bias.as<T>(), at)));
+          store(output, at, plus_if_any(normalized(input, statistics, at) * load(k.gain.as<T>(), at), bias, at));
         });
         if (Row::leads()) {
           k.statistics.row<float>(row.index)[0] = statistics[0];
@@ -46,7 +47,7 @@ void layer_norm_backward(Stream& stream, const LayerNormBackward& k) {
         const float statistics[2] = {k.statistics.row<float>(row.index)[0], k.statistics.row<float>(row.index)[1]};
         const auto d_normalized = [&](Lanes at) { return load(d_output, at) * load(k.gain.as<T>(), at); };
 
-        const Pack mean(row.sum(width, d_normalized) / count);
+        const Pack mean(k.centered ? row.sum(width, d_normalized) / count : 0.0F);
         const Pack projection(
             row.sum(width, [&](Lanes at) { return d_normalized(at) * normalized(input, statistics, at); }) / count);
         row.each(width, [&](Lanes at) {

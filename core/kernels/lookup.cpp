@@ -11,12 +11,16 @@ void embed(Stream& stream, const Embed& k) {
         T* output = k.output.row<T>(row.index);
         const int32_t id = k.ids.as<int32_t>()[row.index];
         if (id < 0) return row.each(k.output.cols, [&](Lanes at) { store(output, at, Pack(0.0F)); });
-        const T* token = k.tokens.row<T>(id);
-        const T* position = row_if_any<T>(k.position_table, k.positions.as<int32_t>()[row.index]);
+        const bool known = id >= k.known_ids.first && id < k.known_ids.end();
+        const T* token = known ? k.tokens.row<T>(id - k.known_ids.first) : nullptr;
+        const int32_t place = k.positions.as<int32_t>()[row.index];
+        const T* position = row_if_any<T>(k.position_table, place);
+        const float* fixed = row_if_any<float>(k.fixed_position_table, place);
         const T* bias = row_if_any<T>(k.bias, 0);
         const Pack scale(k.scales.as<float>()[row.index]);
         row.each(k.output.cols, [&](Lanes at) {
-          store(output, at, plus_if_any(plus_if_any(load(token, at) * scale, bias, at), position, at));
+          const Pack sum = plus_if_any(plus_if_any(Pack(0.0F), token, at) * scale, bias, at);
+          store(output, at, plus_if_any(plus_if_any(sum, position, at), fixed, at));
         });
       });
 }

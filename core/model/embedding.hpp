@@ -6,12 +6,23 @@
 
 namespace megatrain {
 
-/// The token table, which the embedding and the head share. Its rows are padded for the head's GEMM.
-const Weight& declare_token_table(const Blueprint& plan);
+/// This tensor rank's rows of a matrix with one for each token id. They are padded for the head's GEMM.
+struct TokenTable {
+  TokenTable(const Blueprint& plan, const std::string& name, int64_t vocab);
+
+  const Weight& weight;
+  Range ids;
+};
+
+/// The name of the table that the embeddings and a tied head share.
+constexpr const char* shared_token_table = "embedding/tokens/weight";
 
 class Embedding {
  public:
-  explicit Embedding(const Blueprint& plan);
+  Embedding(const Blueprint& plan, Side side);
+
+  /// In the order of their use.
+  std::vector<int> buckets() const;
 
   struct Saved {
     Norm::Saved norm;
@@ -23,11 +34,13 @@ class Embedding {
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:
-  const Weight& tokens_;
-  int bucket_;
+  Side side_;
+  TokenTable tokens_;
+  std::optional<int> bucket_;  ///< of the rest, if there is any
   const Weight* positions_ = nullptr;
   const Weight* types_ = nullptr;
   Range position_rows_;
+  bool sinusoidal_;
   std::optional<Norm> norm_;
   Dropout dropout_;
 };

@@ -1,79 +1,88 @@
 #include "core/model/head.hpp"
 
-#include <cmath>
-
-#include "core/model/embedding.hpp"
+#include "core/kernels/activation_kernels.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr int64_t logits_at_once = 1 << 24;
+bool has_final_norm(const ModelConfig& model) { return model.norms == NormPlacement::pre; }
+bool has_transform(const ModelConfig& model) { return model.objective == Objective::masked; }
 
-Distribution dense_weights(const ModelConfig& model) {
-  const Distribution uniform{Distribution::Kind::uniform, 1.0F / std::sqrt(static_cast<float>(model.hidden))};
-  return model.family == Family::roberta ? uniform : usual_weights;
+/// BERT's head follows its blocks. RoBERTa's and ESM's have GELU whatever those have.
+Activation head_activation(const ModelConfig& model) {
+  return model.family == Family::bert && model.activation != Activation::swiglu ? model.activation : Activation::gelu;
+}
+
+template <class Make>
+auto only_if(bool wanted, const Make& make) {
+  return wanted ? std::optional(make()) : std::nullopt;
 }
 
 }  // namespace
 
 Head::Head(const Blueprint& plan)
-    : tokens_(declare_token_table(plan)),
-      bucket_(plan.table.open_bucket()),
-      dense_(plan.table, {"head/dense"}, plan.model.hidden, plan.model.hidden, Split::none, dense_weights(plan.model)),
-      norm_(plan, "head/norm"),
-      bias_(plan.table.declare({{"head/output/bias", 0, plan.model.vocab}})) {
-  if (plan.model.norms == NormPlacement::pre) final_norm_.emplace(plan, "final_norm");
+    : bucket_(
+          only_if(has_final_norm(plan.model) || has_transform(plan.model), [&] { return plan.table.open_bucket(); })),
+      final_norm_(only_if(has_final_norm(plan.model), [&] { return Norm(plan, "final_norm"); })),
+      transform_(only_if(has_transform(plan.model),
+                         [&] {
+                           const int64_t width = plan.model.hidden;
+                           return Transform{{plan, {{"head/dense", Role::head, width}}, width, Split::none},
+                                            {plan, "head/norm"},
+                                            head_activation(plan.model)};
+                         })),
+      output_(plan) {}
+
+std::vector<int> Head::buckets() const {
+  std::vector<int> all = output_.buckets();
+  if (bucket_) all.insert(all.begin(), *bucket_);
+  return all;
 }
 
 void Head::forward(Pass& pass, Saved& saved, const Tensor& x) const {
-  pass.parameters.acquire(bucket_);
-  saved.dense.x = final_norm_ ? final_norm_->forward(pass, saved.final_norm, x) : x;
-  saved.before_activation = pass.arena.take_like(x);
-  dense_.multiply(pass, saved.dense.x, saved.before_activation, dense_.bias());
-  const Tensor activated = pass.arena.take_like(x);
-  launch(pass.backend, Gelu{saved.before_activation, activated});
-  const Tensor features = norm_.forward(pass, saved.norm, activated);
-
-  saved.d_features = pass.arena.take_like(x);
-  const int64_t chunk_rows = round_rows(logits_at_once / tokens_.value.rows);
-  for (int64_t chunk = 0; chunk * chunk_rows < x.rows; ++chunk) {
-    const Range rows = Range{0, x.rows}.chunk(chunk, chunk_rows);
-    score(pass, features.row_range(rows), pass.batch.labels.elements(rows), saved.d_features.row_range(rows));
+  if (bucket_) pass.parameters.acquire(*bucket_);
+  Tensor features = final_norm_ ? final_norm_->forward(pass, saved.final_norm, x) : x;
+  if (transform_ && !pass.outputs.hidden) {
+    saved.dense.x = features;
+    saved.before_activation = pass.arena->take_like(x);
+    transform_->dense.multiply(pass, features, saved.before_activation, transform_->dense.bias());
+    const Tensor activated = pass.arena->take_like(x);
+    launch(pass.backend, Activate{transform_->activation, saved.before_activation, activated});
+    features = transform_->norm.forward(pass, saved.norm, activated);
+  }
+  if (bucket_) pass.parameters.release(*bucket_);
+  if (pass.outputs.hidden) {
+    pass.copy_into(pass.outputs.hidden, features);
+  } else {
+    saved.d_features = output_.forward(pass, features);
   }
 }
 
-void Head::score(Pass& pass, const Tensor& features, const Tensor& labels, const Tensor& d_features) const {
-  Backend& backend = pass.backend;
-  const Arena::Scope scope(pass.arena);
-  const int64_t vocab = bias_.value.cols;
-  const Tensor logits = pass.arena.take(DType::fp32, features.rows, tokens_.value.rows);
-  const Tensor d_logits = pass.training ? pass.arena.take(features.dtype, logits.rows, logits.cols) : Tensor{};
-  const Tensor losses = pass.arena.take(DType::fp32, 1, features.rows);
-  backend.gemm({.a = features, .b = tokens_.value, .c = logits, .transpose_b = true});
-  launch(backend, CrossEntropy{logits, bias_.value, labels, vocab, losses, d_logits, pass.gradient_scale});
-  launch(backend, AddToTotal{losses, pass.loss_sum});
-  if (!pass.training) return;
-
-  backend.gemm({.a = d_logits, .b = tokens_.value, .c = d_features});
-  backend.gemm({.a = d_logits, .b = features, .c = tokens_.gradient, .transpose_a = true, .accumulate = true});
-  launch(backend, AddColumnSums{d_logits.column_range({0, vocab}), bias_.gradient});
-}
-
 Tensor Head::backward_input(Pass& pass, Saved& saved) const {
-  pass.parameters.acquire(bucket_);
-  saved.dense.d_y = norm_.backward_input(pass, saved.norm, saved.d_features);
-  launch(pass.backend, GeluBackward{saved.before_activation, saved.dense.d_y});
-  const Tensor d_x = pass.arena.take_like(saved.d_features);
-  dense_.input_gradient(pass, saved.dense.d_y, d_x);
-  return final_norm_ ? final_norm_->backward_input(pass, saved.final_norm, d_x) : d_x;
+  Tensor d_x = saved.d_features;
+  if (!bucket_) return d_x;
+  pass.parameters.acquire(*bucket_);
+  if (transform_) {
+    const Tensor d_dense = saved.dense.d_y = transform_->norm.backward_input(pass, saved.norm, d_x);
+    launch(pass.backend, ActivateBackward{transform_->activation, saved.before_activation, d_dense, d_dense});
+    d_x = pass.arena->take_like(d_dense);
+    transform_->dense.input_gradient(pass, d_dense, d_x);
+  }
+  if (final_norm_) d_x = final_norm_->backward_input(pass, saved.final_norm, d_x);
+  pass.parameters.release(*bucket_);
+  return d_x;
 }
 
 void Head::backward_weights(Pass& pass, const Saved& saved) const {
-  norm_.backward_weights(pass, saved.norm);
-  dense_.add_weight_gradient(pass, saved.dense.x, saved.dense.d_y);
-  dense_.add_bias_gradient(pass, saved.dense.d_y);
+  if (!bucket_) return;
+  pass.parameters.open_gradients(*bucket_);
+  if (transform_) {
+    transform_->norm.backward_weights(pass, saved.norm);
+    transform_->dense.add_weight_gradient(pass, saved.dense.x, saved.dense.d_y);
+    transform_->dense.add_bias_gradient(pass, saved.dense.d_y);
+  }
   if (final_norm_) final_norm_->backward_weights(pass, saved.final_norm);
-  pass.parameters.gradients_ready(bucket_);
+  pass.parameters.gradients_ready(*bucket_);
 }
 
 }  // namespace megatrain

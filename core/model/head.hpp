@@ -3,14 +3,18 @@
 #include <optional>
 
 #include "core/model/linear.hpp"
-#include "core/model/norm.hpp"
+#include "core/model/output_layer.hpp"
 
 namespace megatrain {
 
-/// The masked language model's head and loss, on the target rows: dense, GELU, norm, then the token table and a bias.
+/// All that follows the last block, on the target rows: a pre-norm model's final norm, a masked model's dense layer,
+/// activation and norm, and the output layer.
 class Head {
  public:
   explicit Head(const Blueprint& plan);
+
+  /// In the order of their use.
+  std::vector<int> buckets() const;
 
   struct Saved {
     Norm::Saved final_norm, norm;
@@ -18,21 +22,22 @@ class Head {
     Tensor before_activation, d_features;
   };
 
-  /// Adds to the pass's loss. In training it also does the output layer's backward pass, chunk by chunk, as that is
-  /// the only time that the logits exist.
+  /// Adds to the pass's loss, or writes its outputs.
   void forward(Pass& pass, Saved& saved, const Tensor& x) const;
   Tensor backward_input(Pass& pass, Saved& saved) const;
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:
-  void score(Pass& pass, const Tensor& features, const Tensor& labels, const Tensor& d_features) const;
+  struct Transform {
+    Linear dense;
+    Norm norm;
+    Activation activation;
+  };
 
-  const Weight& tokens_;
-  int bucket_;
+  std::optional<int> bucket_;  ///< of all but the output layer, if there is any
   std::optional<Norm> final_norm_;
-  Linear dense_;
-  Norm norm_;
-  const Weight& bias_;
+  std::optional<Transform> transform_;
+  OutputLayer output_;
 };
 
 }  // namespace megatrain

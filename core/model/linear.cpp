@@ -1,53 +1,40 @@
 #include "core/model/linear.hpp"
 
+#include "core/model/token_ring.hpp"
+
 namespace megatrain {
 namespace {
 
-std::vector<Parameter> each_named(const std::vector<std::string>& names, const Parameter& kind) {
-  std::vector<Parameter> parameters(names.size(), kind);
-  for (size_t i = 0; i < names.size(); ++i) parameters[i].name = names[i] + "/" + kind.name;
-  return parameters;
+const Weight& declare_weight(const Blueprint& plan, const std::vector<LinearPart>& parts, int64_t inputs, Split split) {
+  std::vector<Parameter> matrices;
+  matrices.reserve(parts.size());
+  for (const auto& [name, role, outputs] : parts)
+    matrices.push_back({name + "/weight", outputs, inputs, initial_weights(plan.model, role, outputs, inputs), split});
+  return plan.table.declare(matrices);
 }
 
-/// Room for the whole group's rows, given this rank's. A lone rank needs no second copy.
-Tensor room_for_all(Pass& pass, const Tensor& own) {
-  const int ranks = pass.tensor_group.size();
-  return ranks == 1 ? own : pass.arena.take(own.dtype, own.rows * ranks, own.cols);
+const Weight* declare_bias(const Blueprint& plan, const std::vector<LinearPart>& parts, Split split) {
+  const bool is_qkv = parts.front().role == Role::query || parts.front().role == Role::key_or_value;
+  if (plan.model.biases == Biases::none || (plan.model.biases == Biases::not_qkv && is_qkv)) return nullptr;
+  std::vector<Parameter> vectors;
+  vectors.reserve(parts.size());
+  for (const LinearPart& part : parts)
+    vectors.push_back({part.name + "/bias", 0, part.outputs, {}, split == Split::rows ? Split::columns : Split::none});
+  return &plan.table.declare(vectors);
 }
 
-Tensor gather_rows(Pass& pass, const Tensor& own) {
-  const Tensor all = room_for_all(pass, own);
-  pass.tensor_group.wait(pass.backend, pass.tensor_group.all_gather(pass.backend, own, all));
-  return all;
+Tensor take_all_rows(Pass& pass, const Tensor& own, int64_t width) {
+  return pass.arena->take(own.dtype, own.rows * pass.tensor_group.size(), width);
 }
 
-/// `compute` fills in this rank's term for all rows. Gives the sum of the terms for this rank's rows.
-template <class Compute>
-Tensor sum_to_own_rows(Pass& pass, const Tensor& operand, int64_t width, const Compute& compute) {
-  const Tensor own = pass.arena.take(operand.dtype, operand.rows / pass.tensor_group.size(), width);
-  const Arena::Scope scope(pass.arena);
-  const Tensor term = room_for_all(pass, own);
-  compute(term);
-  pass.tensor_group.wait(pass.backend, pass.tensor_group.reduce_scatter(pass.backend, term, own));
-  return own;
-}
-
-/// `compute` fills in a result for all rows from the gathered `own`.
-template <class Compute>
-Tensor from_gathered_rows(Pass& pass, const Tensor& own, int64_t width, const Compute& compute) {
-  const Tensor result = pass.arena.take(own.dtype, own.rows * pass.tensor_group.size(), width);
-  const Arena::Scope scope(pass.arena);
-  compute(gather_rows(pass, own), result);
-  return result;
+Tensor take_own_rows(Pass& pass, const Tensor& all, int64_t width) {
+  return pass.arena->take(all.dtype, all.rows / pass.tensor_group.size(), width);
 }
 
 }  // namespace
 
-Linear::Linear(ParameterTable& table, const std::vector<std::string>& names, int64_t inputs, int64_t outputs,
-               Split split, Distribution initial)
-    : weight_(table.declare(each_named(names, {"weight", outputs, inputs, initial, split}))),
-      bias_(table.declare(
-          each_named(names, {"bias", 0, outputs, {}, split == Split::rows ? Split::columns : Split::none}))) {}
+Linear::Linear(const Blueprint& plan, const std::vector<LinearPart>& parts, int64_t inputs, Split split)
+    : weight_(declare_weight(plan, parts, inputs, split)), bias_(declare_bias(plan, parts, split)) {}
 
 void Linear::multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const {
   pass.backend.gemm({.a = x, .b = weight_.value, .c = y, .transpose_b = true, .bias = bias});
@@ -62,44 +49,54 @@ void Linear::add_weight_gradient(Pass& pass, const Tensor& x, const Tensor& d_y)
 }
 
 void Linear::add_bias_gradient(Pass& pass, const Tensor& d_y) const {
-  launch(pass.backend, AddColumnSums{d_y, bias_.gradient});
+  if (bias_ != nullptr) launch(pass.backend, AddColumnSums{d_y, bias_->gradient});
 }
 
 Tensor ColumnParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const {
   saved.x = x;
-  return from_gathered_rows(pass, x, linear_.outputs(), [&](const Tensor& all, const Tensor& y) {
-    linear_.multiply(pass, all, y, linear_.bias());
+  const Tensor y = take_all_rows(pass, x, linear_.outputs());
+  for_each_ranks_rows(pass, x, [&](Range rows, const Tensor& part) {
+    linear_.multiply(pass, part, y.row_range(rows), linear_.bias());
   });
+  return y;
 }
 
 Tensor ColumnParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const {
   saved.d_y = d_y;
-  return sum_to_own_rows(pass, d_y, linear_.inputs(),
-                         [&](const Tensor& d_x) { linear_.input_gradient(pass, d_y, d_x); });
+  const Tensor d_x = take_own_rows(pass, d_y, linear_.inputs());
+  sum_to_own_rows(pass, d_x,
+                  [&](Range rows, const Tensor& term) { linear_.input_gradient(pass, d_y.row_range(rows), term); });
+  return d_x;
 }
 
 void ColumnParallelLinear::backward_weights(Pass& pass, const Linear::Saved& saved) const {
-  const Arena::Scope scope(pass.arena);
   linear_.add_bias_gradient(pass, saved.d_y);
-  linear_.add_weight_gradient(pass, gather_rows(pass, saved.x), saved.d_y);
+  for_each_ranks_rows(pass, saved.x, [&](Range rows, const Tensor& x) {
+    linear_.add_weight_gradient(pass, x, saved.d_y.row_range(rows));
+  });
 }
 
 Branch RowParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const {
   saved.x = x;
-  return {sum_to_own_rows(pass, x, linear_.outputs(), [&](const Tensor& y) { linear_.multiply(pass, x, y, {}); }),
-          linear_.bias()};
+  const Tensor y = take_own_rows(pass, x, linear_.outputs());
+  sum_to_own_rows(pass, y,
+                  [&](Range rows, const Tensor& term) { linear_.multiply(pass, x.row_range(rows), term, {}); });
+  return {y, linear_.bias()};
 }
 
 Tensor RowParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const {
   saved.d_y = d_y;
-  return from_gathered_rows(pass, d_y, linear_.inputs(),
-                            [&](const Tensor& all, const Tensor& d_x) { linear_.input_gradient(pass, all, d_x); });
+  const Tensor d_x = take_all_rows(pass, d_y, linear_.inputs());
+  for_each_ranks_rows(pass, d_y,
+                      [&](Range rows, const Tensor& part) { linear_.input_gradient(pass, part, d_x.row_range(rows)); });
+  return d_x;
 }
 
 void RowParallelLinear::backward_weights(Pass& pass, const Linear::Saved& saved) const {
-  const Arena::Scope scope(pass.arena);
   linear_.add_bias_gradient(pass, saved.d_y);
-  linear_.add_weight_gradient(pass, saved.x, gather_rows(pass, saved.d_y));
+  for_each_ranks_rows(pass, saved.d_y, [&](Range rows, const Tensor& d_y) {
+    linear_.add_weight_gradient(pass, saved.x.row_range(rows), d_y);
+  });
 }
 
 }  // namespace megatrain

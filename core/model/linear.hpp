@@ -1,21 +1,27 @@
 #pragma once
 
+#include "core/model/initial_weights.hpp"
 #include "core/model/pass.hpp"
 
 // Between a row-parallel layer and the next column-parallel one, tensor ranks hold different rows at full width.
 // Between a column-parallel layer and its row-parallel one, they hold all rows and different columns.
 namespace megatrain {
 
+struct LinearPart {
+  std::string name;
+  Role role;
+  int64_t outputs;
+};
+
 /// y = x W^T + b on whatever rows and slice of W it is given.
 class Linear {
  public:
-  /// Several names are stacked, so that one GEMM gives all their outputs side by side.
-  Linear(ParameterTable& table, const std::vector<std::string>& names, int64_t inputs, int64_t outputs, Split split,
-         Distribution initial = usual_weights);
+  /// Several parts are stacked, so that one GEMM gives all their outputs side by side.
+  Linear(const Blueprint& plan, const std::vector<LinearPart>& parts, int64_t inputs, Split split);
 
   int64_t inputs() const { return weight_.value.cols; }
   int64_t outputs() const { return weight_.value.rows; }
-  const Tensor& bias() const { return bias_.value; }
+  Tensor bias() const { return bias_ != nullptr ? bias_->value : Tensor{}; }
 
   void multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const;
   void input_gradient(Pass& pass, const Tensor& d_y, const Tensor& d_x) const;
@@ -28,14 +34,14 @@ class Linear {
 
  private:
   const Weight& weight_;
-  const Weight& bias_;
+  const Weight* bias_;
 };
 
-/// Gathers the rows, and computes this rank's share of the outputs.
+/// Takes this rank's rows, and computes this rank's share of the outputs for all rows.
 class ColumnParallelLinear {
  public:
-  ColumnParallelLinear(ParameterTable& table, const std::vector<std::string>& names, int64_t inputs, int64_t outputs)
-      : linear_(table, names, inputs, outputs, Split::rows) {}
+  ColumnParallelLinear(const Blueprint& plan, const std::vector<LinearPart>& parts)
+      : linear_(plan, parts, plan.model.hidden, Split::rows) {}
 
   Tensor forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
   Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
@@ -53,8 +59,8 @@ struct Branch {
 /// Takes this rank's share of the inputs, and leaves each rank the sum for its own rows.
 class RowParallelLinear {
  public:
-  RowParallelLinear(ParameterTable& table, const std::string& name, int64_t inputs, int64_t outputs)
-      : linear_(table, {name}, inputs, outputs, Split::columns) {}
+  RowParallelLinear(const Blueprint& plan, const std::string& name, Role role, int64_t inputs)
+      : linear_(plan, {{name, role, plan.model.hidden}}, inputs, Split::columns) {}
 
   Branch forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
   Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;

@@ -4,11 +4,13 @@
 
 namespace megatrain {
 
+/// LayerNorm, or RMSNorm, which has no bias.
 class Norm {
  public:
   Norm(const Blueprint& plan, const std::string& name)
       : gain_(plan.table.declare({{name + "/weight", 0, plan.model.hidden, {Distribution::Kind::constant, 1.0F}}})),
-        bias_(plan.table.declare({{name + "/bias", 0, plan.model.hidden}})),
+        bias_(plan.model.norm == NormKind::rms ? nullptr
+                                               : &plan.table.declare({{name + "/bias", 0, plan.model.hidden}})),
         epsilon_(static_cast<float>(plan.model.norm_epsilon)) {}
 
   struct Saved {
@@ -17,32 +19,30 @@ class Norm {
 
   Tensor forward(Pass& pass, Saved& saved, const Tensor& x) const {
     saved.x = x;
-    saved.statistics = pass.arena.take(DType::fp32, x.rows, 2);
-    const Tensor y = pass.arena.take_like(x);
-    launch(pass.backend, LayerNorm{x, gain_.value, bias_.value, y, saved.statistics, epsilon_});
+    saved.statistics = pass.arena->take(DType::fp32, x.rows, 2);
+    const Tensor y = pass.arena->take_like(x);
+    launch(pass.backend, LayerNorm{x, gain_.value, centers() ? bias_->value : Tensor{}, y, saved.statistics, epsilon_});
     return y;
   }
 
-  /// d_x = the input's gradient + `d_skip`, if there is one.
-  void backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_x, const Tensor& d_skip = {}) const {
+  /// The input's gradient + `d_skip`, if there is one.
+  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip = {}) const {
     saved.d_y = d_y;
-    launch(pass.backend, LayerNormBackward{saved.x, gain_.value, saved.statistics, d_y, d_skip, d_x});
-  }
-
-  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const {
-    const Tensor d_x = pass.arena.take_like(d_y);
-    backward_input(pass, saved, d_y, d_x);
+    const Tensor d_x = pass.arena->take_like(d_y);
+    launch(pass.backend, LayerNormBackward{saved.x, gain_.value, saved.statistics, d_y, d_skip, d_x, centers()});
     return d_x;
   }
 
   void backward_weights(Pass& pass, const Saved& saved) const {
     launch(pass.backend, LayerNormGainGradient{saved.x, saved.statistics, saved.d_y, gain_.gradient});
-    launch(pass.backend, AddColumnSums{saved.d_y, bias_.gradient});
+    if (centers()) launch(pass.backend, AddColumnSums{saved.d_y, bias_->gradient});
   }
 
  private:
+  bool centers() const { return bias_ != nullptr; }
+
   const Weight& gain_;
-  const Weight& bias_;
+  const Weight* bias_;
   float epsilon_;
 };
 

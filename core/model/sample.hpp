@@ -22,6 +22,7 @@ struct Sample {
   std::vector<int32_t> labels{};    ///< the target at each position of `input`, or `no_label`
   std::vector<int32_t> source{};    ///< seq2seq: the encoder's input
   std::vector<int32_t> segments{};  ///< the lengths of the parts of `input` that do not see each other; empty for one
+  int first_position = 0;           ///< of `input`, where it continues what an AttentionMemory holds
 
   SampleLengths lengths() const { return {static_cast<int32_t>(input.size()), static_cast<int32_t>(source.size())}; }
   int64_t targets() const { return std::ssize(labels) - std::ranges::count(labels, no_label); }

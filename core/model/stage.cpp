@@ -1,66 +1,118 @@
 #include "core/model/stage.hpp"
 
 namespace megatrain {
+namespace {
 
-Stage::Stage(const Blueprint& plan, Range layers) : hidden_(plan.model.hidden) {
-  if (layers.first == 0) embedding_.emplace(plan);
-  for (int64_t layer = layers.first; layer < layers.end(); ++layer) blocks_.emplace_back(plan, layer);
-  if (layers.end() == plan.model.layers) head_.emplace(plan);
+bool contains(Range range, int64_t index) { return index >= range.first && index < range.end(); }
+
+}  // namespace
+
+Boundary take_boundary(Arena& arena, const ModelConfig& model, DType precision, const MicroBatch& batch, int64_t cut) {
+  const auto take = [&](const SharedRows& rows) { return arena.take(precision, rows.own.count(), model.hidden); };
+  if (cut == 0 || cut > model.all_layers()) return {};
+  if (cut < model.encoder_layers) return {take(batch.source.rows)};
+  if (cut == model.all_layers()) return {take(batch.targets)};
+  return {cut > model.encoder_layers ? take(batch.input.rows) : Tensor{},
+          model.encoder_layers > 0 ? take(batch.source.rows) : Tensor{}};
+}
+
+bool uses_shared_tokens(const ModelConfig& model, Range parts) {
+  return (model.source_vocab == 0 && contains(parts, 0)) || contains(parts, model.encoder_layers) ||
+         (model.tied && contains(parts, model.all_layers()));
+}
+
+std::vector<Parameter> describe_parameters(const ModelConfig& model) {
+  ParameterTable table(0, 1);
+  const Stage whole({model, table, {}}, all_parts(model));
+  std::vector<Parameter> parameters;
+  for (const Slice& slice : table.slices()) parameters.push_back(slice.parameter);
+  return parameters;
+}
+
+Stage::Section::Section(const Blueprint& plan, Side side, Range stack_parts, Range stage_parts)
+    : parts(stack_parts.overlap(stage_parts)),
+      ends(contains(parts, stack_parts.end() - 1)),
+      embedding(contains(parts, stack_parts.first) ? std::optional<Embedding>(std::in_place, plan, side)
+                                                   : std::nullopt),
+      stack(plan, side, {parts.first - stack_parts.first, parts.count}) {}
+
+Tensor Stage::Section::forward(Pass& pass, SavedSide& saved, const Boundary& input) const {
+  const Tensor x = embedding ? embedding->forward(pass, saved.embedding) : input.stream;
+  const int64_t count = pass.outputs.hidden ? parts.overlap({0, pass.outputs.hidden_layers}).count : parts.count;
+  return stack.forward(pass, saved.stack, x, input.encoded, count);
+}
+
+Tensor Stage::Section::backward(Pass& pass, SavedSide& saved, const Boundary& d_output, bool with_weights) const {
+  const Tensor d_x = with_weights ? stack.backward(pass, saved.stack, d_output.stream, d_output.encoded)
+                                  : stack.backward_input(pass, saved.stack, d_output.stream, d_output.encoded);
+  if (!embedding) return d_x;
+  embedding->backward_input(pass, saved.embedding, d_x);
+  if (with_weights) embedding->backward_weights(pass, saved.embedding);
+  return {};
+}
+
+void Stage::Section::backward_weights(Pass& pass, const SavedSide& saved) const {
+  stack.backward_weights(pass, saved.stack);
+  if (embedding) embedding->backward_weights(pass, saved.embedding);
+}
+
+Stage::Stage(const Blueprint& plan, Range parts)
+    : source_(plan, Side::source, {0, plan.model.encoder_layers}, parts),
+      input_(plan, Side::input, {plan.model.encoder_layers, plan.model.layers}, parts) {
+  if (contains(parts, plan.model.all_layers())) head_.emplace(plan);
+}
+
+std::vector<int> Stage::buckets() const {
+  std::vector<int> all;
+  for (const Section* section : {&source_, &input_}) {
+    if (section->embedding) std::ranges::copy(section->embedding->buckets(), std::back_inserter(all));
+    for (int64_t i = 0; i < section->stack.size(); ++i) all.push_back(section->stack.bucket(i));
+  }
+  if (head_) std::ranges::copy(head_->buckets(), std::back_inserter(all));
+  return all;
 }
 
 Boundary Stage::forward(Pass& pass, Saved& saved, const Boundary& input) const {
-  saved.blocks.resize(blocks_.size());
-  Tensor x = embedding_ ? embedding_->forward(pass, saved.embedding) : input[0];
-  for (size_t i = 0; i < blocks_.size(); ++i) {
-    const int64_t before = pass.arena.used();
-    const Tensor y = blocks_[i].forward(pass, saved.blocks[i], x);
-    if (pass.training) {
-      x = y;
-    } else {  // nothing is saved, so every layer can use the same memory
-      x = x.row_range({0, y.rows});
-      pass.backend.copy(y.data, x.data, y.bytes());
-      pass.arena.rewind(before);
-    }
+  const auto ends_before = [&](int64_t part, const Tensor& x) {
+    const bool ends = pass.outputs.hidden && pass.outputs.hidden_layers < part;
+    if (ends) pass.copy_into(pass.outputs.hidden, x);
+    return ends;
+  };
+  Boundary x = input;
+  const bool remembers_sources = pass.memory != nullptr && pass.batch.source.segments.empty();
+  if (!source_.empty() && !remembers_sources) {
+    const Tensor y = source_.forward(pass, saved.source, x);
+    if (ends_before(source_.parts.end() + 1, y)) return {};
+    x = source_.ends ? Boundary{.encoded = y} : Boundary{y};
   }
-  if (!head_) return {x};
-  head_->forward(pass, saved.head, x);
+  if (!input_.empty()) {
+    x = {input_.forward(pass, saved.input, x), input_.ends ? Tensor{} : x.encoded};
+    if (ends_before(input_.parts.end(), x.stream)) return {};
+  }
+  if (!head_) return x;
+  head_->forward(pass, saved.head, x.stream);
   return {};
 }
 
-Boundary Stage::backward(Pass& pass, Saved& saved, const Boundary& d_output) const {
-  Tensor d_y = head_ ? head_->backward_input(pass, saved.head) : d_output[0];
-  if (head_) head_->backward_weights(pass, saved.head);
-  const Tensor d_even = pass.arena.take(d_y.dtype, pass.batch.tokens.count(), hidden_);
-  const Tensor d_odd = pass.arena.take_like(d_even);
-  for (size_t i = blocks_.size(); i-- > 0;) {
-    const Arena::Scope scope(pass.arena);
-    const Tensor& d_x = i % 2 == 0 ? d_even : d_odd;
-    blocks_[i].backward_input(pass, saved.blocks[i], d_y, d_x);
-    blocks_[i].backward_weights(pass, saved.blocks[i]);
-    d_y = d_x;
+Boundary Stage::backward(Pass& pass, Saved& saved, const Boundary& d_output, bool with_weights) const {
+  Boundary d_x = d_output;
+  if (head_) {
+    d_x = {head_->backward_input(pass, saved.head)};
+    if (with_weights) head_->backward_weights(pass, saved.head);
   }
-  if (!embedding_) return {d_y};
-  embedding_->backward_input(pass, saved.embedding, d_y);
-  embedding_->backward_weights(pass, saved.embedding);
-  return {};
-}
-
-Boundary Stage::backward_input(Pass& pass, Saved& saved, const Boundary& d_output) const {
-  Tensor d_y = head_ ? head_->backward_input(pass, saved.head) : d_output[0];
-  for (size_t i = blocks_.size(); i-- > 0;) {
-    const Tensor d_x = pass.arena.take(d_y.dtype, pass.batch.tokens.count(), hidden_);
-    blocks_[i].backward_input(pass, saved.blocks[i], d_y, d_x);
-    d_y = d_x;
+  if (input_.ends && saved.input.stack.encoded) {
+    d_x.encoded = pass.arena->take_like(saved.input.stack.encoded);
+    pass.backend.zero(d_x.encoded);
   }
-  if (!embedding_) return {d_y};
-  embedding_->backward_input(pass, saved.embedding, d_y);
-  return {};
+  if (!input_.empty()) d_x.stream = input_.backward(pass, saved.input, d_x, with_weights);
+  if (source_.empty()) return d_x;
+  return {source_.backward(pass, saved.source, {source_.ends ? d_x.encoded : d_x.stream}, with_weights)};
 }
 
 void Stage::backward_weights(Pass& pass, const Saved& saved) const {
   if (head_) head_->backward_weights(pass, saved.head);
-  for (size_t i = blocks_.size(); i-- > 0;) blocks_[i].backward_weights(pass, saved.blocks[i]);
-  if (embedding_) embedding_->backward_weights(pass, saved.embedding);
+  input_.backward_weights(pass, saved.input);
+  source_.backward_weights(pass, saved.source);
 }
 
 }  // namespace megatrain

@@ -1,9 +1,12 @@
 #include <numbers>
 
 #include "core/half.hpp"
-#include "core/kernels/layer_kernels.hpp"
+#include "core/kernels/activation_kernels.hpp"
+#include "core/kernels/loss_kernels.hpp"
 #include "core/kernels/parameter_kernels.hpp"
-#include "core/model/branches.hpp"
+#include "core/model/parameters.hpp"
+#include "core/model/position_table.hpp"
+#include "core/model/sample.hpp"
 #include "tests/support/bench.hpp"
 
 namespace megatrain::test {
@@ -117,38 +120,44 @@ TEST_CASE("Dropout is a function of site, sample, position and channel alone", "
   }
 }
 
-Matrix normalized(const Matrix& x, double epsilon) {
+Matrix normalized(const Matrix& x, double epsilon, bool centered) {
   Matrix result = x;
   const auto width = static_cast<double>(x.cols);
   for (int64_t r = 0; r < x.rows; ++r) {
-    const double mean = sum(x.cols, [&](int64_t c) { return x(r, c); }) / width;
+    const double mean = centered ? sum(x.cols, [&](int64_t c) { return x(r, c); }) / width : 0;
     const double variance = sum(x.cols, [&](int64_t c) { return std::pow(x(r, c) - mean, 2); }) / width;
     for (int64_t c = 0; c < x.cols; ++c) result(r, c) = (x(r, c) - mean) / std::sqrt(variance + epsilon);
   }
   return result;
 }
 
-TEST_CASE("Layer norm matches its formula, and its gradients match finite differences", "[device]") {
+TEST_CASE("LayerNorm and RMSNorm match their formulas, and their gradients match finite differences", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
   const int64_t width = each_width();
+  const bool centered = GENERATE(true, false);
   constexpr float epsilon = 0.01F;
-  const Matrix x = bench.random(rows, width, 3), gain = bench.random(1, width), bias = bench.random(1, width);
-  const Matrix unit = normalized(x, epsilon);
-  const LayerNorm norm{
-      bench.put(x), bench.put(gain), bench.put(bias), bench.blank(rows, width), bench.blank(rows, 2, DType::fp32),
-      epsilon};
+  const Matrix x = bench.random(rows, width, 3), gain = bench.random(1, width);
+  const Matrix bias = centered ? bench.random(1, width) : Matrix{1, width};
+  const Matrix unit = normalized(x, epsilon, centered);
+  const LayerNorm norm{bench.put(x),
+                       bench.put(gain),
+                       centered ? bench.put(bias) : Tensor{},
+                       bench.blank(rows, width),
+                       bench.blank(rows, 2, DType::fp32),
+                       epsilon};
   bench.run(norm);
   bench.check(norm.output,
               Matrix::of(rows, width, [&](int64_t r, int64_t c) { return unit(r, c) * gain(0, c) + bias(0, c); }));
 
   const Matrix d_y = bench.random(rows, width), d_skip = bench.random(rows, width), earlier = bench.random(1, width);
   const Tensor d_x = bench.blank(rows, width);
-  bench.run(LayerNormBackward{norm.input, norm.gain, norm.statistics, bench.put(d_y), bench.put(d_skip), d_x});
+  bench.run(
+      LayerNormBackward{norm.input, norm.gain, norm.statistics, bench.put(d_y), bench.put(d_skip), d_x, centered});
   bench.check(d_x.row_range({rows - 1, 1}), Matrix::of(1, width, [&](int64_t, int64_t c) {
                 return d_skip(rows - 1, c) + slope([&](double step) {
                          Matrix moved = x.row_range({rows - 1, 1});
                          moved(0, c) += step;
-                         moved = normalized(moved, epsilon);
+                         moved = normalized(moved, epsilon, centered);
                          return sum(width, [&](int64_t i) { return moved(0, i) * gain(0, i) * d_y(rows - 1, i); });
                        });
               }));
@@ -171,25 +180,57 @@ TEST_CASE("Column sums add every row to what was there", "[device]") {
               }));
 }
 
-TEST_CASE("GELU matches the error function, and its gradient matches finite differences", "[device]") {
+double activation(Activation kind, double x) {
+  switch (kind) {
+    case Activation::gelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case Activation::gelu_tanh:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case Activation::relu: return std::max(x, 0.0);
+    case Activation::swiglu: break;
+  }
+  return x / (1 + std::exp(-x));
+}
+
+TEST_CASE("Each activation matches its formula, and its gradient matches finite differences", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
   const int64_t width = each_width();
-  const auto gelu = [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; };
-  const Matrix x = bench.random(rows, width, GENERATE(4.0, 60.0)), d_y = bench.random(rows, width);
-  const Tensor y = bench.blank(rows, width), gradient = bench.put(d_y);
-  bench.run(Gelu{bench.put(x), y});
-  bench.run(GeluBackward{bench.put(x), gradient});
-  bench.check(y, Matrix::of(rows, width, [&](int64_t r, int64_t c) { return gelu(x(r, c)); }));
-  bench.check(gradient, Matrix::of(rows, width, [&](int64_t r, int64_t c) {
-                return d_y(r, c) * slope([&](double step) { return gelu(x(r, c) + step); });
+  const Activation kind = GENERATE(Activation::gelu, Activation::gelu_tanh, Activation::relu, Activation::swiglu);
+  const bool gated = kind == Activation::swiglu;
+  const Matrix x = bench.random(rows, gated ? 2 * width : width, GENERATE(4.0, 60.0)), d_y = bench.random(rows, width);
+  const auto output = [&](int64_t r, int64_t c, double step = 0, double other_step = 0) {
+    return activation(kind, x(r, c) + step) * (gated ? x(r, width + c) + other_step : 1);
+  };
+  const Tensor y = bench.blank(rows, width), d_x = bench.blank(rows, x.cols);
+  bench.run(Activate{kind, bench.put(x), y});
+  bench.run(ActivateBackward{kind, bench.put(x), bench.put(d_y), d_x});
+  bench.check(y, Matrix::of(rows, width, output));
+  bench.check(d_x, Matrix::of(rows, x.cols, [&](int64_t r, int64_t c) {
+                return d_y(r, c % width) * slope([&](double step) {
+                         return c < width ? output(r, c, step) : output(r, c - width, 0, step);
+                       });
               }));
+}
+
+TEST_CASE("Dropout on some columns drops what it drops on the whole row", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  const Matrix places = Matrix::of(1, rows, [](int64_t, int64_t i) { return i; });
+  const auto factors = [&](Range columns) {
+    const Tensor ones = bench.put(Matrix::filled(rows, columns.count, 1));
+    bench.run(DropColumns{
+        ones, columns.first, {0.75F, {1}}, {bench.put({1, rows}, DType::int64), bench.put(places, DType::int32)}});
+    return bench.get(ones);
+  };
+  const Matrix whole = factors({0, 531});
+  check_frequency(static_cast<double>(std::ranges::count(whole.values, 4.0)), rows * 531, 0.25);
+  check_frequency(static_cast<double>(std::ranges::count(whole.values, 0.0)), rows * 531, 0.75);
+  check_equal(factors({13, 50}), Matrix::of(rows, 50, [&](int64_t r, int64_t c) { return whole(r, 13 + c); }));
 }
 
 Matrix rotated(Bench& bench, const Matrix& heads, int64_t head_size, const Matrix& positions, bool inverse = false) {
   const int64_t count = static_cast<int64_t>(positions.largest()) + 1;
-  const Buffer table = Buffer::upload<float>(bench.backend(), DType::fp32, rotary_table(count, head_size));
+  const PositionTable table(bench.backend(), {.head_size = head_size, .positions = Positions::rotary}, count);
   const Tensor tensor = bench.put(heads);
-  bench.run(Rotate{tensor, table->reshaped(count, head_size), bench.put(positions, DType::int32), inverse});
+  bench.run(Rotate{tensor, *table, bench.put(positions, DType::int32), inverse});
   return bench.get(tensor);
 }
 
@@ -227,18 +268,21 @@ TEST_CASE("Embedding and taking rows look up tables, and a negative index gives 
   bench.run(TakeRows{bench.put(tokens), bench.put(ids, DType::int32), output});
   check_equal(bench.get(output), taken);
 
-  const Embed embed{bench.put(ids, DType::int32),
-                    bench.put(positions, DType::int32),
-                    bench.put(scales, DType::fp32),
-                    bench.put(tokens),
-                    bench.put(places),
-                    bench.put(bias),
-                    bench.blank(rows, width)};
+  const bool learned = GENERATE(true, false);
+  const Embed embed{.ids = bench.put(ids, DType::int32),
+                    .positions = bench.put(positions, DType::int32),
+                    .scales = bench.put(scales, DType::fp32),
+                    .tokens = bench.put(tokens.row_range({1, 2})),
+                    .known_ids = {1, 2},
+                    .position_table = learned ? bench.put(places) : Tensor{},
+                    .bias = bench.put(bias),
+                    .fixed_position_table = learned ? Tensor{} : bench.put(places, DType::fp32),
+                    .output = bench.blank(rows, width)};
   bench.run(embed);
-  bench.check(
-      embed.output, Matrix::of(rows, width, [&](int64_t r, int64_t c) {
-        return ids(0, r) < 0 ? 0 : scales(0, r) * taken(r, c) + places(std::lround(positions(0, r)), c) + bias(0, c);
-      }));
+  bench.check(embed.output, Matrix::of(rows, width, [&](int64_t r, int64_t c) {
+                const double token = ids(0, r) == 1 || ids(0, r) == 2 ? scales(0, r) * taken(r, c) : 0;
+                return ids(0, r) < 0 ? 0 : token + places(std::lround(positions(0, r)), c) + bias(0, c);
+              }));
 }
 
 TEST_CASE("A table's gradient gathers the scaled rows that read each of its own", "[device]") {
@@ -257,32 +301,51 @@ TEST_CASE("A table's gradient gathers the scaled rows that read each of its own"
               }));
 }
 
-TEST_CASE("Cross entropy and its gradient ignore padded columns and rows without a label", "[device]") {
+TEST_CASE("The loss over tiles and ranks matches its formula, without padded columns or unlabelled rows", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
-  const int64_t classes = each_width(), padded = round_up(classes + 1, 8);
-  const Matrix logits = bench.random(rows, padded, GENERATE(3.0, 200.0)), bias = bench.random(1, classes);
-  Matrix labels = bench.random_indices(rows, {0, classes});
-  labels(0, 0) = static_cast<double>(classes - 1);
+  const int64_t width = each_width(), padded = round_up(width + 1, 8), vocab = 3 * width;
+  const Matrix logits = bench.random(rows, vocab + 8, GENERATE(3.0, 200.0)), bias = bench.random(1, vocab);
+  constexpr float smoothing = 0.125F, z_loss = 0.001953125F;
+  Matrix labels = bench.random_indices(rows, {0, vocab});
+  labels(0, 0) = static_cast<double>(vocab - 1);
   labels(0, 3) = no_label;
-  const CrossEntropy kernel{bench.put(logits, DType::fp32),
-                            bench.put(bias),
-                            bench.put(labels, DType::int32),
-                            classes,
-                            bench.blank(1, rows, DType::fp32),
-                            bench.blank(rows, padded),
-                            0.25F};
-  bench.run(kernel);
+
+  // One rank has two tiles, the next has one, and the last has no classes.
+  const Tensor parts = bench.blank(3 * rows, LogitSummary::floats, DType::fp32), all_bias = bench.put(bias);
+  std::vector<LogitTile> tiles;
+  for (const int64_t i : {0, 1, 2, 3}) {
+    const Range classes = Range{0, vocab}.chunk(i, width);
+    const LogitTile& tile = tiles.emplace_back(LogitTile{classes, bench.put(labels, DType::int32),
+                                                         bench.blank(rows, padded), bench.blank(1, rows, DType::fp32)});
+    const Matrix own =
+        Matrix::of(rows, padded, [&](int64_t r, int64_t c) { return logits(r, (classes.first + c) % logits.cols); });
+    bench.run(SummarizeLogits{tile, bench.put(own, DType::fp32), all_bias.elements(classes), bench.precision(), i != 1,
+                              parts.row_range({std::max<int64_t>(i - 1, 0) * rows, rows})});
+  }
+  const FinishLoss finish{parts, tiles[0].labels, bench.blank(rows, LogitSummary::floats, DType::fp32),
+                          bench.blank(1, rows, DType::fp32)};
+  bench.run(finish);
 
   const auto weight = [&](int64_t r, int64_t c) { return std::exp(logits(r, c) + bias(0, c)); };
   const Matrix totals =
-      Matrix::of(1, rows, [&](int64_t, int64_t r) { return sum(classes, [&](int64_t c) { return weight(r, c); }); });
-  bench.check(kernel.losses, Matrix::of(1, rows, [&](int64_t, int64_t r) {
+      Matrix::of(1, rows, [&](int64_t, int64_t r) { return sum(vocab, [&](int64_t c) { return weight(r, c); }); });
+  bench.check(finish.losses, Matrix::of(1, rows, [&](int64_t, int64_t r) {
                 return labels(0, r) < 0 ? 0 : -std::log(weight(r, std::lround(labels(0, r))) / totals(0, r));
               }));
-  bench.check(kernel.d_logits, Matrix::of(rows, padded, [&](int64_t r, int64_t c) {
-                if (labels(0, r) < 0 || c >= classes) return 0.0;
-                return 0.25 * (weight(r, c) / totals(0, r) - (c == std::lround(labels(0, r)) ? 1 : 0));
-              }));
+  for (const LogitTile& tile : tiles) {
+    bench.run(LogitGradient{tile, finish.summaries, vocab, smoothing, z_loss, 0.25F});
+    const Matrix expected = Matrix::of(rows, padded, [&](int64_t r, int64_t c) {
+      if (labels(0, r) < 0 || c >= tile.classes.count) return 0.0;
+      const int64_t id = tile.classes.first + c;
+      const double target =
+          smoothing / static_cast<double>(vocab) + (id == std::lround(labels(0, r)) ? 1 - smoothing : 0);
+      return 0.25 * (weight(r, id) / totals(0, r) * (1 + 2 * z_loss * std::log(totals(0, r))) - target);
+    });
+    // A weight is rounded, and then its gradient is.
+    check_close(bench.get(tile.weights), expected,
+                1e-5 + roundoff(bench.precision()) * 0.25 * smoothing / static_cast<double>(vocab),
+                2 * roundoff(bench.precision()));
+  }
 }
 
 TEST_CASE("A total keeps counting where fp32 would stall", "[device]") {

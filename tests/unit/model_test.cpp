@@ -17,33 +17,38 @@ ModelConfig preset(std::string_view name) { return std::ranges::find(presets(), 
 /// A small model of a preset's family, with dropout.
 ModelConfig small(std::string_view family, DType precision) {
   ModelConfig model = preset(family);
-  model.layers = 3;
+  model.layers = model.objective == Objective::seq2seq ? 2 : 3;
   model.hidden = 48;
   model.heads = 2;
+  model.kv_heads = std::min<int64_t>(model.kv_heads, 1);
   model.ffn = 72;
   model.vocab = 33;
   model.special.mask = 32;
-  model.derive();
+  model.window = 5;
   model.context = longest;
-  model.dropout = 0.1;
+  model.dropout = model.embedding_dropout = model.activation_dropout = 0.1;
   model.attention_dropout = precision == DType::fp32 ? 0.1 : 0;  // in 16 bits, cuDNN would draw its own
+  model.scale_scores = true;  // these tests' large weights would saturate the softmax
+  model.derive();
   return model;
 }
 
 ModelConfig each_family(DType precision) {
-  const std::string_view family = GENERATE("roberta-base", "bert-base", "esm2-8m");
+  const std::string_view family =
+      GENERATE("roberta-base", "bert-base", "esm2-8m", "gpt-neo-1.3b", "megatron-11b", "llama3-8b", "bart-base");
   return small(family, precision);
 }
 
-/// Random tokens, of which every third has a label.
+/// Random tokens, of which every third has a label. Only a seq2seq model reads the sources.
 std::vector<Sample> make_samples(const std::vector<int64_t>& lengths, int64_t first_number = 0) {
   std::vector<Sample> samples;
   for (const int64_t length : lengths) {
-    Sample& sample = samples.emplace_back(Sample{first_number + std::ssize(samples), {}, {}});
+    Sample& sample = samples.emplace_back(Sample{first_number + std::ssize(samples)});
     std::mt19937_64 generator(sample.number);
     for (int64_t position = 0; position < length; ++position) {
       sample.input.push_back(static_cast<int32_t>(generator() % 33));
       sample.labels.push_back(position % 3 == 1 ? static_cast<int32_t>(generator() % 33) : no_label);
+      if (position % 4 == 0) sample.source.push_back(static_cast<int32_t>(generator() % 33));
     }
   }
   return samples;
@@ -65,10 +70,13 @@ struct Result {
 /// Some stages on one rank. Its weights are larger than initial ones and none is zero, so that every path counts.
 class Model {
  public:
-  Model(Bench& bench, const ModelConfig& config, const std::vector<Range>& layers) : bench_(bench), config_(config) {
-    for (const Range range : layers) stages.emplace_back(Blueprint{config_, table_, {1}}, range);
+  Model(Bench& bench, const ModelConfig& config, const std::vector<Range>& parts)
+      : bench_(bench),
+        config_(config),
+        positions_(bench.backend(), config, longest),
+        workspace_{new_arena(), new_arena()} {
+    for (const Range range : parts) stages.emplace_back(Blueprint{config_, table_, {1}}, range);
     parameters_.emplace(bench.backend(), table_, alone_, alone_, ShardedParameters::Options{bench.precision()});
-    rotary_ = Buffer::upload<float>(bench.backend(), DType::fp32, rotary_table(longest, config.head_size));
     loss_ = bench.put({1, 1}, DType::fp64);
 
     Bench source(cpu, DType::bf16);  // numbers that every precision holds
@@ -78,7 +86,7 @@ class Model {
     }
     load_weights();
   }
-  Model(Bench& bench, const ModelConfig& config) : Model(bench, config, {{0, config.layers}}) {}
+  Model(Bench& bench, const ModelConfig& config) : Model(bench, config, {all_parts(config)}) {}
 
   void load_weights() {
     for (const Shard& shard : parameters_->shards()) bench_.set(shard.master, weights[shard.slice->parameter.name]);
@@ -92,18 +100,19 @@ class Model {
     for (const Sample& sample : samples) members.push_back(&sample);
     StagedBatch& staged = batches_.emplace_back(backend, config_, most_tokens, 0, 1);
     staged.pack(members);
-    const Buffer& memory = memories_.emplace_back(backend, DType::byte, 1, 1 << 22);
-    Arena& arena = arenas_.emplace_back(memory->data, memory->bytes());
+    Arena& arena = arenas_.emplace_back(new_arena());
     return {.backend = backend,
-            .arena = arena,
+            .arena = &arena,
+            .workspace = workspace_,
             .tensor_group = alone_,
             .parameters = *parameters_,
             .batch = staged.upload(backend, arena),
             .training = true,
             .loss_sum = loss_,
-            .rotary_table =
-                config_.positions == Positions::rotary ? rotary_->reshaped(longest, config_.head_size) : Tensor{},
-            .longest = longest};
+            .position_table = *positions_,
+            .longest = longest,
+            .recompute = recompute,
+            .host = offload ? &arenas_.emplace_back(new_arena(Memory::staging)) : nullptr};
   }
 
   /// The sums since the last call.
@@ -115,7 +124,7 @@ class Model {
     parameters_->begin_step();
     batches_.clear();
     arenas_.clear();
-    memories_.clear();
+    memories_.resize(2);  // the workspace's
     return result;
   }
 
@@ -132,18 +141,26 @@ class Model {
 
   std::deque<Stage> stages;
   Tensors weights;
+  Recompute recompute = Recompute::none;
+  bool offload = false;
 
  private:
+  Arena new_arena(Memory kind = Memory::device) {
+    const Buffer& memory = memories_.emplace_back(bench_.backend(), DType::byte, 1, 1 << 22, kind);
+    return {memory->data, memory->bytes()};
+  }
+
   Bench& bench_;
   ModelConfig config_;
   ParameterTable table_{0, 1};
   LocalCommunicator alone_;
   std::optional<ShardedParameters> parameters_;
-  Buffer rotary_;
   Tensor loss_;
   std::deque<StagedBatch> batches_;
   std::deque<Buffer> memories_;
   std::deque<Arena> arenas_;
+  PositionTable positions_;
+  Workspace workspace_;
 };
 
 /// A gradient tensor is within `tolerance` of its own largest value, plus a hundredth of that of the model's.
@@ -160,8 +177,9 @@ void check_match(const Result& actual, const Result& expected, double tolerance 
 TEST_CASE("roberta-base with 25 tokens has 86,062,105 parameters") {
   ModelConfig model = preset("roberta-base");
   model.vocab = 25;
+  model.derive();
   ParameterTable table(0, 1);
-  const Stage stage({model, table, {}}, {0, model.layers});
+  const Stage stage({model, table, {}}, all_parts(model));
   CHECK(table.logical_size() == 86'062'105);
 }
 
@@ -225,12 +243,13 @@ TEST_CASE("How samples are packed changes neither loss nor gradients, and those 
 
 TEST_CASE("Changing one document leaves its neighbours' output bit-equal", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
-  Model model(bench, each_family(bench.precision()), {{0, 2}});
+  const ModelConfig config = each_family(bench.precision());
+  Model model(bench, config, {{0, config.all_layers() - 1}});
   std::vector<Sample> samples = make_samples({50, 21, 9});
   const auto output = [&] {
     Pass pass = model.begin_pass(samples);
     Stage::Saved saved;
-    return bench.get(model.stages[0].forward(pass, saved, {})[0]);
+    return bench.get(model.stages[0].forward(pass, saved, {}).stream);
   };
   const Matrix before = output();
   samples[1].input = make_samples({21}, 100)[0].input;
@@ -240,26 +259,63 @@ TEST_CASE("Changing one document leaves its neighbours' output bit-equal", "[dev
   CHECK(after.row_range({50, 21}) != before.row_range({50, 21}));
 }
 
-TEST_CASE("Two stages with two micro-batches in flight and backward in halves match one stage", "[device]") {
+TEST_CASE("An isolated window matches its documents as samples of their own", "[device]") {
+  Bench bench = Bench::on_each_device();
+  ModelConfig config = small(GENERATE("esm2-8m", "gpt2", "llama3-8b"), DType::fp32);
+  config.dropout = config.embedding_dropout = config.attention_dropout = config.activation_dropout = 0;
+  const std::vector<Sample> documents = make_samples({7, 30, 2});
+  Sample window;
+  for (const Sample& document : documents) {
+    window.input.insert(window.input.end(), document.input.begin(), document.input.end());
+    window.labels.insert(window.labels.end(), document.labels.begin(), document.labels.end());
+    window.segments.push_back(document.lengths().input);
+  }
+  Model model(bench, config);
+  check_match(model.train({{window}}), model.train({documents}));
+}
+
+TEST_CASE("Stages cut anywhere match one, with two micro-batches in flight and any recompute, offload and backward",
+          "[device]") {
   Bench bench = Bench::on_each_device();
   const ModelConfig config = each_family(DType::fp32);
-  const std::vector<std::vector<Sample>> micro_batches{make_samples({longest, 33}), make_samples({20, 11, 5}, 2)};
-  Model model(bench, config, {{0, 2}, {2, 1}});
+  const std::vector<std::vector<Sample>> micro_batches{make_samples({40, 33}), make_samples({20, 11, 5}, 2)};
+  const Result expected = Model(bench, config).train(micro_batches);
 
-  std::vector<Pass> passes{model.begin_pass(micro_batches[0]), model.begin_pass(micro_batches[1])};
-  std::array<std::array<Stage::Saved, 2>, 2> saved;
-  std::array<Boundary, 2> crossing;
-  for (const int stage : {0, 1}) {
-    for (const int i : {0, 1}) crossing[i] = model.stages[stage].forward(passes[i], saved[stage][i], crossing[i]);
+  std::mt19937_64 generator(static_cast<uint64_t>(config.family));
+  for (int variant = 0; variant < 12; ++variant) {
+    const auto [first, second] = std::minmax({static_cast<int64_t>(generator() % (config.all_layers() + 2)),
+                                              static_cast<int64_t>(generator() % (config.all_layers() + 2))});
+    CAPTURE(variant, first, second);
+    Model model(bench, config, {{0, first}, {first, second - first}, {second, config.all_layers() + 1 - second}});
+    model.recompute = static_cast<Recompute>(variant % 3);
+    model.offload = variant % 2 == 1;
+    const bool halves = variant >= 6;
+
+    std::vector<Pass> passes{model.begin_pass(micro_batches[0]), model.begin_pass(micro_batches[1])};
+    std::array<std::array<Stage::Saved, 2>, 3> saved;
+    std::array<Boundary, 2> crossing;
+    for (const int stage : {0, 1, 2}) {
+      for (const int i : {0, 1}) {
+        crossing[i] = model.stages[stage].forward(passes[i], saved[stage][i], crossing[i]);
+        Arena shapes;
+        const int64_t cut = std::array{first, second, config.all_layers() + 1}[stage];
+        const Boundary promised = take_boundary(shapes, config, DType::fp32, passes[i].batch, cut);
+        CHECK(crossing[i].stream.size() == promised.stream.size());
+        CHECK(crossing[i].encoded.size() == promised.encoded.size());
+      }
+    }
+    for (const int stage : {2, 1, 0}) {
+      for (const int i : {0, 1}) {
+        const Stage& own = model.stages[stage];
+        crossing[i] = halves ? own.backward_input(passes[i], saved[stage][i], crossing[i])
+                             : own.backward(passes[i], saved[stage][i], crossing[i]);
+      }
+    }
+    for (int stage = 0; halves && stage < 3; ++stage) {
+      for (const int i : {1, 0}) model.stages[stage].backward_weights(passes[i], saved[stage][i]);
+    }
+    check_match(model.take_result(), expected);
   }
-  for (const int stage : {1, 0}) {
-    for (const int i : {0, 1})
-      crossing[i] = model.stages[stage].backward_input(passes[i], saved[stage][i], crossing[i]);
-  }
-  for (const int stage : {0, 1}) {
-    for (const int i : {1, 0}) model.stages[stage].backward_weights(passes[i], saved[stage][i]);
-  }
-  check_match(model.take_result(), Model(bench, config).train(micro_batches));
 }
 
 /// Threads take tasks as they come free, so with several it is chance when each first needs its scratch memory.
