@@ -40,6 +40,15 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                        {"--ids", &inspected.ids, "Add each document's token ids"}},
                       [&] { inspect(world, inspected, log); }});
 
+  ExportOptions exported;
+  commands.push_back({"export",
+                      "Write a Hugging Face folder",
+                      {required({"MODEL", &exported.model, "A run folder, a checkpoint or a Hugging Face folder"}),
+                       required({"DIR", &exported.folder, "A new or empty folder"}),
+                       {"--dtype", &exported.dtype, "Of the weights", {"fp32", "bf16", "fp16"}},
+                       {"--shard-bytes N", &exported.shard_bytes, "Larger weights are split over several files"}},
+                      [&] { export_model(world, exported, log); }});
+
   commands.push_back({"keys", "List every config key, with its default and meaning", {}, [&] {
                         if (world.is_root()) fmt::print("{}", render_reference());
                       }});

@@ -23,4 +23,12 @@ struct InspectOptions {
 
 void inspect(const Group& world, const InspectOptions& options, Log& log);
 
+struct ExportOptions {
+  std::string model, folder;
+  std::string dtype = "fp32";
+  int64_t shard_bytes = 5'000'000'000;
+};
+
+void export_model(const Group& world, const ExportOptions& options, Log& log);
+
 }  // namespace megatrain

@@ -5,10 +5,12 @@
 #include "app/commands/commands.hpp"
 #include "app/config/changes.hpp"
 #include "app/config/resolve.hpp"
+#include "app/config/starting_model.hpp"
 #include "app/output/progress.hpp"
 #include "app/output/summary.hpp"
 #include "app/run/evaluation.hpp"
 #include "app/run/run_folder.hpp"
+#include "app/run/saved_model.hpp"
 #include "app/run/trainer.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/metrics/metrics_log.hpp"
@@ -38,6 +40,7 @@ class TrainingRun : Immovable {
     }
     open_outputs();
     const Stopwatch elapsed;
+    if (config_.start && resumed_from_.empty()) validate_and_keep_best();
     train_steps();
     const std::string outcome = fmt::format("at step {} after {}. The model is in {}.", step(),
                                             format_duration(elapsed.seconds()), checkpoints_.of_step(step()).string());
@@ -58,17 +61,30 @@ class TrainingRun : Immovable {
                                                  Config config = unresolved;
                                                  resolve_length(config, job_.data.train().size(), saved);
                                                  const Changes changes(config, job_.data.fingerprint(), saved);
+                                                 require_same_start(world_, config, saved, path);
                                                  changes.require_same_run(config, path);
                                                  load_tensors(world_, path, job_.devices.backend(), trainer_.tensors());
                                                  state = saved;
                                                  changes_ = changes;
                                                  resumed_from_ = path;
                                                });
-    if (!resumed) trainer_.initialize();
+    if (!resumed) initialize();
     resolve_length(job_.config, job_.data.train().size(), state);
     ranks_before_ = state.ranks;
     state.ranks = world_.size();
     trainer_.start(state);
+  }
+
+  void initialize() {
+    trainer_.initialize();
+    if (!config_.start) return;
+    if (!config_.start_error.empty())
+      throw InputError("{}: model.from: {}", config_.where("model.from"), config_.start_error);
+    const SavedModel& start = *config_.start;
+    log_.say("Starting from the weights in {}.", start.path().string());
+    for (const std::string& note : start.notes()) log_.say("{}", note);
+    if (!start.has_head()) log_.say("Warning: it has no masked-LM head, so training starts with a fresh one.");
+    start.load(job_.devices.backend(), job_.replica.parameters().shards());
   }
 
   ExitStatus already_finished() {
@@ -91,7 +107,7 @@ class TrainingRun : Immovable {
       checkpoints_.remove_partial_files();
       log_.keep_in(config_.run.dir / "log.txt");
       replace_file(config_.run.dir / "config.toml", trainer_.state().config);
-      metrics_.emplace(config_.run.dir, step());
+      metrics_.emplace(config_.run.dir, resumed_from_.empty() ? -1 : step());
       say_summary(log_, job_);
     });
     if (resumed_from_.empty()) return;
@@ -122,8 +138,7 @@ class TrainingRun : Immovable {
                              fmt::group_digits(std::llround(speed))),
                  must_log);
       }
-      const double valid_loss = finished || step() % config_.eval.every == 0 ? validate() : std::nan("");
-      if (valid_loss < best_loss_) save(checkpoints_.best(), best_loss_ = valid_loss);
+      const double valid_loss = finished || step() % config_.eval.every == 0 ? validate_and_keep_best() : std::nan("");
       if (save_is_due() || last) save_step(valid_loss);
     }
   }
@@ -141,12 +156,13 @@ class TrainingRun : Immovable {
     if (result.skipped) log_.say("step {}  skipped: its gradient overflowed or is not a number", step());
   }
 
-  double validate() {
+  double validate_and_keep_best() {
     if (job_.data.valid().size() == 0) return std::nan("");
     const Score score = evaluator_.score(job_.data.valid(), config_.eval.samples, log_);
     if (metrics_)
       metrics_->write(step(), std::array{Metric{"valid_loss", score.loss}, Metric{"valid_targets", score.targets}});
     log_.say("step {}  validation loss {:.4f} on {} targets", step(), score.loss, fmt::group_digits(score.targets));
+    if (score.loss < best_loss_) save(checkpoints_.best(), best_loss_ = score.loss);
     return score.loss;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@
 #include "parallel/devices.hpp"
 
 namespace megatrain {
+
+class SavedModel;
 
 /// A count of steps, or an amount that becomes one: a share of the run, or seconds.
 struct StepsOr {
@@ -37,6 +40,9 @@ struct Config {
 
   std::string preset;
   fs::path from;  ///< model.from
+  /// What model.from names or, once that has gone, the run's own checkpoint. Null without model.from.
+  std::shared_ptr<const SavedModel> start;
+  std::string start_error;  ///< why model.from cannot be opened, in the second case
   ModelConfig model;
   LossConfig loss;
 

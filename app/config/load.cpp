@@ -3,6 +3,7 @@
 
 #include "app/config/keys.hpp"
 #include "app/config/resolve.hpp"
+#include "app/config/starting_model.hpp"
 
 namespace megatrain {
 namespace {
@@ -90,6 +91,21 @@ class Loader : Immovable {
     });
   }
 
+  /// All ranks call it together, as it opens what model.from names. The other keys are then read over that model.
+  void open_start(const Group& world) {
+    displace("model.preset", "model.from");
+    for (const char* name : {"run.dir", "model.from"}) {
+      const auto found = settings_.find(name);
+      if (found != settings_.end()) find(name)->field.read(*found->second.value, found->second.base);
+    }
+    if (config_.from.empty()) return;
+    try {
+      open_starting_model(world, config_);
+    } catch (const InputError& error) {
+      errors_.push_back(fmt::format("{}: model.from: {}", settings_.at("model.from").where, error.what()));
+    }
+  }
+
   /// `check_files` is for one rank only.
   Config finish(bool check_files) {
     displace("run.steps", "run.epochs");
@@ -174,13 +190,14 @@ Config load_config(const Group& world, const ConfigSource& source) {
   std::string text;
   world.on_root([&] { text = read_text_file(source.file, most_config_bytes); });
   world.broadcast(text);
-  Config config;
+  Loader loader(source.file);
   world.together([&] {
-    Loader loader(source.file);
     loader.add_file(text);
     for (const std::string& setting : source.overrides) loader.add_override(setting);
-    config = loader.finish(world.is_root());
   });
+  loader.open_start(world);
+  Config config;
+  world.together([&] { config = loader.finish(world.is_root()); });
   return config;
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/model/parameters.hpp"
+#include "io/hub/weight_export.hpp"
 #include "io/tokenizer/tokenizer.hpp"
 #include "parallel/mpi/group.hpp"
 
@@ -11,7 +12,7 @@ namespace megatrain {
 class HubFolder;
 
 /// A MODEL: a run folder (its newest checkpoint), a checkpoint file or a Hugging Face folder. Rank 0 reads what
-/// describes it. All ranks of `world` construct it and call `tokenizers` and `load` together, and throw the same errors.
+/// describes it. All ranks of `world` construct it and load it together, and throw the same errors.
 class SavedModel {
  public:
   SavedModel(const Group& world, const fs::path& model);
@@ -36,21 +37,25 @@ class SavedModel {
   /// Throws an InputError, which says that `command` needs it, if there is none.
   void require_head(std::string_view command) const;
 
-  /// Sets each shard's fp32 master values, reading no others. Shards may be empty, and parameters may be left out if
+  /// Sets each shard's master values, reading no others. Shards may be empty, and parameters may be left out if
   /// all ranks leave them out. Those of a missing head stay as they are.
   void load(Stream& stream, std::span<const Shard> shards) const;
+  /// Gives `work` a function with which any rank reads any part of the weights.
+  void with_reader(FunctionRef<void(ReadParameter)> work) const;
 
  private:
-  void open_checkpoint(const fs::path& file);
-  void open_run(const fs::path& folder);
+  void open_checkpoint();
+  void open_run();
   void open_hub_folder();
+  void require_own(std::span<const Shard> shards) const;
 
   const Group& world_;
   fs::path path_;
   std::string preset_;
   ModelConfig config_;
   std::vector<std::string> notes_;
-  std::string tokenizers_;  ///< a checkpoint's description of them
+  TokenizerPair tokenizers_;
+  std::string tokenizer_error_;
   std::string generation_config_ = "{}";
   bool has_head_ = true;
   std::shared_ptr<const HubFolder> folder_;

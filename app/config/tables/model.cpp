@@ -1,12 +1,13 @@
 #include <numeric>
+#include <set>
 
 #include "app/config/tables/tables.hpp"
+#include "app/run/saved_model.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr int64_t most_width = 1 << 20;
-constexpr int64_t most_vocab = 1 << 24;
+constexpr double fine_tuning_rate = 2e-5;
 
 /// Choosing a preset sets the whole model, so this key comes before those that adjust it.
 Field preset(Config& config) {
@@ -15,7 +16,7 @@ Field preset(Config& config) {
   Field field = name_among(config.preset, names);
   field.read = [&config, read_name = field.read](const toml::node& node, const fs::path& base) {
     if (!read_name(node, base)) return false;
-    config.model = std::ranges::find(presets(), config.preset, &Preset::name)->model;
+    if (!config.start) config.model = std::ranges::find(presets(), config.preset, &Preset::name)->model;
     return true;
   };
   return field;
@@ -86,6 +87,36 @@ void require_use(const Config& config, const ModelConfig& preset, Rules& rules) 
                 scaling.low_frequency);
 }
 
+bool shapes_weights(const std::string& key, const ModelConfig& a, const ModelConfig& b) {
+  if (key == "model.context") return b.positions == Positions::learned;
+  if (key == "model.activation") return a.activation == Activation::swiglu || b.activation == Activation::swiglu;
+  return std::set<std::string>{"model.preset", "model.layers",       "model.encoder_layers", "model.hidden",
+                               "model.heads",  "model.kv_heads",     "model.head_size",      "model.ffn",
+                               "model.vocab",  "model.source_vocab", "model.token_types",    "model.tied"}
+      .contains(key);
+}
+
+/// The keys were read over the model of model.from. Its values for the others now count as given.
+void inherit(Config& config, Rules& rules) {
+  if (!config.given("optimizer.lr")) config.schedule.peak = fine_tuning_rate;
+  Config start;
+  start.preset = config.start->preset();
+  start.model = config.start->config();
+  if (config.given("model.dropout") && !config.given("model.embedding_dropout"))
+    config.model.embedding_dropout = config.model.dropout;
+  const std::vector<Key> ours = model_keys(config);
+  const std::vector<Key> theirs = model_keys(start);
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const std::string& key = ours[i].name;
+    const std::string value = ours[i].field.write();
+    const std::string saved = theirs[i].field.write();
+    if (!saved.empty()) config.origins.try_emplace(key, config.where("model.from"));
+    rules.require(value == saved || !shapes_weights(key, config.model, start.model), key,
+                  "{} = {}, but the model in {} has {}. Remove the key, as model.from sets the shape.", key, value,
+                  config.start->path().string(), saved.empty() ? "none" : saved);
+  }
+}
+
 }  // namespace
 
 std::vector<Key> model_keys(Config& c) {
@@ -95,16 +126,19 @@ std::vector<Key> model_keys(Config& c) {
   ModelConfig& m = c.model;
   // clang-format off
   return {
-    {"model.preset", preset(c), Derived{"none; required"}, refuse, "The architecture, and the size that the keys below adjust."},
-    {"model.layers", integer(m.layers, 1, 4096), from_preset, refuse, "Transformer blocks; in a seq2seq model, those of each stack."},
-    {"model.encoder_layers", integer(m.encoder_layers, 1, 4096), Derived{"model.layers"}, refuse,
+    {"model.preset", preset(c), Derived{"none; this or model.from is required"}, refuse,
+     "The architecture, and the size that the keys below adjust."},
+    {"model.from", path(c.from), Derived{"none"}, nothing,
+     "A run folder, checkpoint or Hugging Face folder to start from, in place of a preset. See docs/fine-tuning.md."},
+    {"model.layers", integer(m.layers, 1, most_layers), from_preset, refuse, "Transformer blocks; in a seq2seq model, those of each stack."},
+    {"model.encoder_layers", integer(m.encoder_layers, 1, most_layers), Derived{"model.layers"}, refuse,
      "Seq2seq: the encoder's blocks, where the stacks differ."},
     {"model.hidden", integer(m.hidden, 1, most_width), from_preset, refuse, "The width of the residual stream."},
-    {"model.heads", integer(m.heads, 1, 4096), from_preset, refuse, "Attention heads."},
-    {"model.kv_heads", integer(m.kv_heads, 1, 4096), Derived{"model.heads; for Llama, the most that divides it and 8"}, refuse,
+    {"model.heads", integer(m.heads, 1, most_heads), from_preset, refuse, "Attention heads."},
+    {"model.kv_heads", integer(m.kv_heads, 1, most_heads), Derived{"model.heads; for Llama, the most that divides it and 8"}, refuse,
      "Key and value heads, each shared by a group of query heads."},
-    {"model.head_size", integer(m.head_size, 1, 4096), Derived{"model.hidden / model.heads"}, refuse, "The width of a head."},
-    {"model.ffn", integer(m.ffn, 1, 8 * most_width), Derived{"model.hidden, in the preset's ratio"}, refuse,
+    {"model.head_size", integer(m.head_size, 1, most_head_size), Derived{"model.hidden / model.heads"}, refuse, "The width of a head."},
+    {"model.ffn", integer(m.ffn, 1, most_ffn), Derived{"model.hidden, in the preset's ratio"}, refuse,
      "The width inside the feed-forward layers."},
     {"model.vocab", integer(m.vocab, 1, most_vocab), Derived{"the tokenizer's or dictionary's size"}, refuse,
      "Rows of the token table. It may be larger than the tokenizer."},
@@ -128,7 +162,7 @@ std::vector<Key> model_keys(Config& c) {
     {"model.tied", boolean(m.tied), from_preset, refuse, "Whether the output layer is the token table."},
     {"model.scale_embedding", boolean(m.scale_embedding), from_preset, refuse, "Multiply token embeddings by the root of model.hidden."},
     {"model.scale_scores", boolean(m.scale_scores), from_preset, refuse, "Divide attention scores by the root of model.head_size."},
-    {"model.token_types", integer(m.token_types, 0, 4096), from_preset, refuse, "Rows of BERT's token-type table. Every token has type 0."},
+    {"model.token_types", integer(m.token_types, 0, most_token_types), from_preset, refuse, "Rows of BERT's token-type table. Every token has type 0."},
     {"model.token_dropout", boolean(m.token_dropout), from_preset, refuse, "ESM's: masks embed as zero, and each sequence is rescaled."},
     {"model.rotary_base", real(m.rotary_base, {.low = 1}), from_preset, refuse, "The base of the rotary wavelengths."},
     {"model.rotary_scaling.factor", real(m.rotary_scaling.factor, {.low = 1}), from_preset, refuse,
@@ -150,9 +184,10 @@ std::vector<Key> model_keys(Config& c) {
 }
 
 void resolve_model(Config& config, Rules& rules) {
-  rules.require(config.given("model.preset"), "model.preset",
-                "model.preset is required, such as \"esm2-8m\" or \"gpt2\".");
+  rules.require(config.given("model.preset") || config.given("model.from"), "model.preset",
+                "model.preset is required, such as \"esm2-8m\" or \"gpt2\", or else model.from.");
   if (config.preset.empty()) return;
+  if (config.start) inherit(config, rules);
   ModelConfig& model = config.model;
   const ModelConfig& preset = std::ranges::find(presets(), config.preset, &Preset::name)->model;
   if (!config.given("model.ffn")) model.ffn = model.hidden * preset.ffn / preset.hidden;

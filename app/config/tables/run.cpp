@@ -37,15 +37,19 @@ std::vector<Key> upkeep_keys(Config& c) {
     {"checkpoint.keep_every", integer(c.checkpoint.keep_every, 0), "0", report,
      "Multiples of this step are saved and never removed. 0 is none."},
 
-    {"eval.every", integer(c.eval.every, 1), "500", report, "Steps between validations. The last step is always validated."},
+    {"eval.every", integer(c.eval.every, 1), "500", report, "Steps between validations. The last step is always validated, and with model.from so is step 0."},
     {"eval.samples", integer(c.eval.samples, 1), "10000", report,
      "The most proteins that a validation during training scores. The eval command takes them all."},
   };
   // clang-format on
 }
 
+fs::path run_folder_of(const Config& config) {
+  return config.run.dir.empty() ? fs::current_path() / "runs" / fs::path(config.file).stem() : config.run.dir;
+}
+
 void resolve_run(Config& config, Rules& rules) {
-  if (config.run.dir.empty()) config.run.dir = fs::current_path() / "runs" / fs::path(config.file).stem();
+  config.run.dir = run_folder_of(config);
   rules.require(config.given("run.steps") || config.given("run.epochs"), "run.steps",
                 "run.steps or run.epochs is required.");
   rules.require(!config.given("run.steps") || !config.given("run.epochs"), "run.epochs",

@@ -2,15 +2,16 @@
 
 #include "app/config/keys.hpp"
 #include "app/config/rules.hpp"
+#include "core/model/limits.hpp"
 
 // Each file here has the keys of a few tables, and resolves what needs neither the data nor the hardware.
 namespace megatrain {
 
-constexpr int64_t most_tokens = 1 << 20;
-
 std::vector<Key> run_keys(Config& c);
 /// [checkpoint] and [eval].
 std::vector<Key> upkeep_keys(Config& c);
+/// run.dir, or its default.
+fs::path run_folder_of(const Config& config);
 void resolve_run(Config& config, Rules& rules);
 
 std::vector<Key> model_keys(Config& c);

@@ -1,0 +1,177 @@
+#include "app/run/saved_model.hpp"
+
+#include <fmt/ranges.h>
+
+#include "app/config/starting_model.hpp"
+#include "core/backend/backend.hpp"
+#include "core/model/stage.hpp"
+#include "io/checkpoint/checkpoint.hpp"
+#include "io/checkpoint/checkpoint_folder.hpp"
+#include "io/checkpoint/tensor_io.hpp"
+#include "io/hub/hub_folder.hpp"
+
+namespace megatrain {
+namespace {
+
+constexpr std::string_view weights_group = "model/";
+
+enum class Kind : uint8_t { checkpoint, run, hub_folder };
+
+Kind kind_of(const fs::path& path) {
+  constexpr std::string_view needed = "A model is a run folder, a checkpoint file or a Hugging Face folder";
+  std::error_code error;
+  if (!fs::exists(path, error)) {
+    throw InputError("{}: does not exist. {}; download one from the Hub with: hf download NAME --local-dir DIR",
+                     path.string(), needed);
+  }
+  if (fs::is_directory(path)) {
+    if (!CheckpointFolder(path).candidates().empty()) return Kind::run;
+    if (fs::exists(path / "config.json", error)) return Kind::hub_folder;
+    throw InputError("{}: has neither checkpoints/step-*.h5 nor config.json. {}.", path.string(), needed);
+  }
+  require_input_file(path);
+  if (path.extension() != ".h5" && !hdf5::has_signature(path))
+    throw InputError("{}: is not a checkpoint. {}; name the folder that holds config.json.", path.string(), needed);
+  return Kind::checkpoint;
+}
+
+void load_shard(const HubFolder& folder, Stream& stream, const Shard& shard) {
+  int64_t done = 0;
+  for (int64_t piece = 0; done < shard.elements.count; ++piece) {
+    for (const Rectangle& box : shard.slice->region.cover(shard.elements.chunk(piece, most_piece_elements))) {
+      set_values(stream, folder.read(shard.slice->parameter, box).data(), shard.master.elements({done, box.size()}));
+      done += box.size();
+    }
+  }
+}
+
+}  // namespace
+
+SavedModel::SavedModel(const Group& world, const fs::path& model) : world_(world) {
+  Kind kind{};
+  std::string path;
+  world.on_root([&] {
+    kind = kind_of(model);
+    path = fs::absolute(model).string();
+  });
+  world.broadcast(kind);
+  world.broadcast(path);
+  path_ = path;
+  switch (kind) {
+    case Kind::checkpoint: open_checkpoint(); break;
+    case Kind::run: open_run(); break;
+    case Kind::hub_folder: open_hub_folder(); break;
+  }
+}
+
+void SavedModel::open_checkpoint() {
+  const RunState state = read_run_state(world_, path_);
+  const Config saved = read_saved_model_keys(state, path_);
+  preset_ = saved.preset;
+  config_ = saved.model;
+  tokenizers_ = TokenizerPair::from_description(state.tokenizer, path_.string());
+  // The first release's configs leave the special ids to the alphabet.
+  if (config_.objective == Objective::masked && config_.special.mask < 0 && tokenizers_.target)
+    config_.special = tokenizers_.target->special();
+}
+
+void SavedModel::open_run() {
+  std::vector<fs::path> candidates;
+  world_.on_root([&] { candidates = CheckpointFolder(path_).candidates(); });
+  for (size_t i = 0;; ++i) {
+    std::string file = i < candidates.size() ? candidates[i].string() : "";
+    world_.broadcast(file);
+    if (file.empty()) throw InputError("{}\nThe run has no sound checkpoint.", fmt::join(notes_, "\n"));
+    path_ = file;
+    try {
+      return open_checkpoint();
+    } catch (const DamagedCheckpoint& damage) {
+      notes_.push_back(fmt::format("Warning: {} It is passed over.", damage.what()));
+    }
+  }
+}
+
+void SavedModel::open_hub_folder() {
+  folder_ = std::make_shared<HubFolder>(world_, path_);
+  preset_ = folder_->model().name;
+  config_ = folder_->model().model;
+  has_head_ = folder_->has_head();
+  if (!folder_->skipped().empty())
+    notes_.push_back(fmt::format("Skipped, as the model does not use them: {}.", fmt::join(folder_->skipped(), ", ")));
+
+  bool has_files = false;
+  world_.on_root([&] {
+    has_files = has_tokenizer(path_);
+    const fs::path file = path_ / "generation_config.json";
+    if (fs::exists(file)) generation_config_ = read_text_file(file, most_hub_json_bytes);
+  });
+  world_.broadcast(has_files);
+  world_.broadcast(generation_config_);
+  if (!has_files) return;
+  try {
+    tokenizers_.target = load_tokenizer(world_, {path_.string()});
+  } catch (const InputError& error) {
+    tokenizer_error_ = error.what();
+    return;
+  }
+  // A config.json often keeps its class's default ids. Only the pad id, and the mask of token dropout, shape the model.
+  for (const auto role : {&SpecialIds::begin, &SpecialIds::end, &SpecialIds::mask}) {
+    const int64_t id = tokenizers_.target->special().*role;
+    if (id >= 0 && id < config_.vocab && (role != &SpecialIds::mask || !config_.token_dropout))
+      config_.special.*role = id;
+  }
+}
+
+TokenizerPair SavedModel::tokenizers() const {
+  if (!tokenizer_error_.empty()) throw InputError("{}", tokenizer_error_);
+  return tokenizers_;
+}
+
+void SavedModel::require_head(std::string_view command) const {
+  if (has_head_) return;
+  throw InputError("{}: has no masked-LM head, which {} needs. It can serve embed, or be trained from with model.from.",
+                   path_.string(), command);
+}
+
+/// The data can add to the model after its keys were checked, as a second dictionary adds a table.
+void SavedModel::require_own(std::span<const Shard> shards) const {
+  std::map<std::string, std::vector<hsize_t>> shapes;
+  for (const Parameter& parameter : describe_parameters(config_)) shapes[parameter.name] = dataset_shape(parameter);
+  for (const Shard& shard : shards) {
+    const Parameter& parameter = shard.slice->parameter;
+    if (shapes[parameter.name] == dataset_shape(parameter)) continue;
+    throw InputError("{}: has no {} of shape [{}], which this run's model and data need.", path_.string(),
+                     parameter.name, fmt::join(dataset_shape(parameter), ", "));
+  }
+}
+
+void SavedModel::load(Stream& stream, std::span<const Shard> shards) const {
+  world_.together([&] {
+    require_own(shards);
+    for (const Shard& shard : shards) {
+      if (folder_ && (has_head_ || !shard.slice->parameter.name.starts_with("head/")))
+        load_shard(*folder_, stream, shard);
+    }
+  });
+  if (folder_) return;
+  std::vector<StateTensor> tensors;
+  for (const Shard& shard : shards)
+    tensors.push_back({std::string(weights_group) + shard.slice->parameter.name, &shard, shard.master});
+  load_tensors(world_, path_, stream, tensors);
+}
+
+void SavedModel::with_reader(FunctionRef<void(ReadParameter)> work) const {
+  if (folder_)
+    return work([&](const Parameter& parameter, const Rectangle& box) { return folder_->read(parameter, box); });
+  verify_checkpoint(world_, path_, weights_group);
+  std::optional<hdf5::Id> file;
+  world_.together([&] { file.emplace(hdf5::open_file(path_)); });
+  work([&](const Parameter& parameter, const Rectangle& box) {
+    const hdf5::Id dataset = hdf5::open_dataset(*file, std::string(weights_group) + parameter.name);
+    std::vector<float> values(box.size());
+    read_part(dataset, {parameter.cols, box, {0, box.size()}}, values.data());
+    return values;
+  });
+}
+
+}  // namespace megatrain

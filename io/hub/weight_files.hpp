@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/model/parameters.hpp"
+#include "io/files.hpp"
+#include "io/hub/safetensors.hpp"
+#include "parallel/mpi/group.hpp"
+
+namespace megatrain {
+
+constexpr std::string_view single_weight_file = "model.safetensors";
+constexpr std::string_view weight_index_file = "model.safetensors.index.json";
+/// The most that is read or written at once.
+constexpr int64_t most_piece_elements = 1 << 22;
+
+/// A tensor in one of a folder's safetensors files.
+struct FolderTensor : StoredTensor {
+  fs::path file;
+
+  /// A rectangle of an fp32, fp16 or bf16 matrix or vector, row by row. It reads no other bytes.
+  std::vector<float> read(const Rectangle& box) const;
+};
+
+/// The tensors of a folder's one file, or of all that its index names. Rank 0 reads the headers for all.
+std::vector<FolderTensor> list_weights(const Group& group, const fs::path& folder);
+
+}  // namespace megatrain
