@@ -32,13 +32,33 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                       {required(config), overrides, {"--split", &split, "Which split", {"valid", "test"}}},
                       [&] { eval(world, source, split, log); }});
 
+  const auto with_reading = [](ReadingOptions& reading, std::vector<Argument> arguments) {
+    arguments.insert(
+        arguments.end(),
+        {{"--tokenizer T", &reading.tokenizer, "esm (the default for FASTA), protbert, bytes, or a file or folder"},
+         {"--merges FILE", &reading.merges, "A BPE's merges, if --tokenizer is its vocabulary"},
+         {"--documents", &reading.documents, "What a document is in plain text", {"file", "paragraph", "line"}},
+         {"--field NAME", &reading.field, "Where the text is in JSON lines"}});
+    return arguments;
+  };
+  PrepareOptions prepared;
+  commands.push_back(
+      {"prepare", "Tokenise FASTA, text, JSON lines or TFRecords on every rank, or fill a run's cache",
+       with_reading(
+           prepared.reading,
+           {required({"INPUT", &prepared.inputs, "Files or globs, plain, gzip or zstd; or CONFIG.toml and overrides"}),
+            {"--output FILE.h5", &prepared.output, "The corpus to write"},
+            {"--aligned", &prepared.aligned, "One side of a pair: every line is a document, even a blank one"}}),
+       [&] { prepare(world, prepared, log); }});
+
   InspectOptions inspected;
-  commands.push_back({"inspect",
-                      "Describe a FASTA file, a corpus or a checkpoint",
-                      {required({"PATH", &inspected.path, "The file; a checkpoint's checksums are verified"}),
-                       {"--json", &inspected.json, "Print one JSON object"},
-                       {"--ids", &inspected.ids, "Add each document's token ids"}},
-                      [&] { inspect(world, inspected, log); }});
+  commands.push_back(
+      {"inspect", "Describe a corpus or a checkpoint, and check all of it",
+       with_reading(inspected.reading,
+                    {required({"PATH", &inspected.path, "A file, an index pair's prefix, a glob or a fairseq folder"}),
+                     {"--json", &inspected.json, "Print one JSON object"},
+                     {"--ids", &inspected.ids, "Add each document's token ids"}}),
+       [&] { inspect(world, inspected, log); }});
 
   ExportOptions exported;
   commands.push_back({"export",

@@ -3,9 +3,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <fstream>
 #include <random>
 #include <sstream>
@@ -13,14 +17,61 @@
 #include "core/error.hpp"
 
 namespace megatrain {
+namespace {
 
-Descriptor::Descriptor(const fs::path& path) : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+int open_descriptor(const fs::path& path, Descriptor::Mode mode) {
+  if (mode != Descriptor::Mode::scratch)
+    return open(path.c_str(), (mode == Descriptor::Mode::read ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+  const PendingFile named(path);
+  return open(named.path().c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+uint32_t host_hash() {
+  std::array<char, 256> name{};
+  if (gethostname(name.data(), name.size() - 1) != 0) throw Failure("The host has no name: {}.", system_error_text());
+  return XXH32(name.data(), std::strlen(name.data()), 0);
+}
+
+}  // namespace
+
+Descriptor::Descriptor(const fs::path& path, Mode mode) : path_(path), number_(open_descriptor(path, mode)) {
   if (number_ < 0) throw Failure("{}: cannot be opened: {}.", path.string(), system_error_text());
 }
 
 Descriptor::~Descriptor() { close(number_); }
 
 bool Descriptor::is_locked_by_another() const { return flock(number_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; }
+
+int64_t Descriptor::size() const {
+  struct stat status {};
+  if (fstat(number_, &status) != 0) throw Failure("{}: cannot be read: {}.", path_.string(), system_error_text());
+  return status.st_size;
+}
+
+size_t Descriptor::read_some(int64_t at, std::span<std::byte> bytes) const {
+  size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t count = pread(number_, bytes.data() + done, bytes.size() - done, at + static_cast<int64_t>(done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw Failure("{}: cannot be read: {}.", path_.string(), system_error_text());
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+void Descriptor::throw_too_short() const { throw Failure("{}: has become shorter while in use.", path_.string()); }
+
+void Descriptor::write(int64_t at, std::span<const std::byte> bytes) const {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pwrite(number_, bytes.data() + done, bytes.size() - done, at + static_cast<int64_t>(done));
+    if (count < 0 && errno != EINTR) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+void Descriptor::sync() const {
+  if (fsync(number_) != 0) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
+}
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 
@@ -54,7 +105,8 @@ std::string read_text_file(const fs::path& path, int64_t most_bytes) {
 
 PendingFile::PendingFile(fs::path destination)
     : destination_(std::move(destination)),
-      temporary_(fmt::format("{}.{:08x}{}", destination_.string(), std::random_device()(), suffix)) {}
+      temporary_(fmt::format("{}.{:08x}{:08x}{:08x}{}", destination_.string(), host_hash(), getpid(),
+                             std::random_device()(), suffix)) {}
 
 PendingFile::~PendingFile() {
   std::error_code ignored;
@@ -62,11 +114,25 @@ PendingFile::~PendingFile() {
 }
 
 void PendingFile::commit() {
-  if (fsync(Descriptor(temporary_).number()) != 0) {
-    throw Failure("{}: cannot be written: {}.", destination_.string(), system_error_text());
-  }
+  Descriptor(temporary_).sync();
   fs::rename(temporary_, destination_);
   fsync(Descriptor(fs::absolute(destination_).parent_path()).number());  // some file systems cannot, and need not
+}
+
+void PendingFile::remove_abandoned(const fs::path& folder, std::string_view prefix) {
+  std::error_code ignored;  // another job may be tidying too, and a shared cache may be read-only
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const fs::path& path = entry.path();
+    const std::string tag = path.stem().extension().string();  // a dot, then the host, the process and a random number
+    if (path.extension() != suffix || !path.filename().string().starts_with(prefix) || tag.size() != 25 ||
+        tag.find_first_not_of("0123456789abcdef", 1) != std::string::npos) {
+      continue;
+    }
+    const auto field = [&](size_t index) { return std::stoul(tag.substr(1 + 8 * index, 8), nullptr, 16); };
+    const bool has_ended = field(0) == host_hash() && kill(static_cast<pid_t>(field(1)), 0) != 0 && errno == ESRCH;
+    if (has_ended || entry.last_write_time(ignored) < fs::file_time_type::clock::now() - std::chrono::hours(24))
+      fs::remove(path, ignored);
+  }
 }
 
 OutputFile::OutputFile(const fs::path& path) : path_(path), file_(std::fopen(path.c_str(), "ab")) {
@@ -93,11 +159,14 @@ void replace_file(const fs::path& path, std::string_view contents) {
 
 MappedFile::MappedFile(const fs::path& path) {
   const Descriptor file(path);
-  size_ = lseek(file.number(), 0, SEEK_END);
+  size_ = file.size();
+  if (size_ == 0) return;
   data_ = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.number(), 0);
   if (data_ == MAP_FAILED) throw Failure("{}: cannot be mapped: {}.", path.string(), system_error_text());
 }
 
-MappedFile::~MappedFile() { munmap(data_, size_); }
+MappedFile::~MappedFile() {
+  if (size_ > 0) munmap(data_, size_);
+}
 
 }  // namespace megatrain

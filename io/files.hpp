@@ -1,6 +1,9 @@
 #pragma once
 
+#include <bit>
+#include <cstring>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,19 +14,48 @@ namespace megatrain {
 
 namespace fs = std::filesystem;
 
-/// An open file or folder, for reading.
+/// An open file or folder. Threads may share it.
 class Descriptor : Immovable {
  public:
-  explicit Descriptor(const fs::path& path);
+  enum class Mode : uint8_t {
+    read,
+    update,
+    scratch  ///< a new file beside `path` that has no name, and so ends with its process
+  };
+
+  explicit Descriptor(const fs::path& path, Mode mode = Mode::read);
   ~Descriptor();
 
   int number() const { return number_; }
   /// Otherwise this one now holds the lock, if the file system has locks, until it closes or its process dies.
   bool is_locked_by_another() const;
 
+  int64_t size() const;
+  /// Gives the bytes read, which are fewer only at the end of the file.
+  size_t read_some(int64_t at, std::span<std::byte> bytes) const;
+  template <class T>
+  void read(int64_t at, std::span<T> values) const {
+    if (read_some(at, std::as_writable_bytes(values)) != values.size_bytes()) throw_too_short();
+  }
+  void write(int64_t at, std::span<const std::byte> bytes) const;
+  /// Waits until what was written is on disk.
+  void sync() const;
+
  private:
+  [[noreturn]] void throw_too_short() const;
+
+  fs::path path_;
   int number_;
 };
+
+/// The little-endian value at byte `at`, which need not be aligned.
+template <class T>
+T value_at(std::string_view bytes, int64_t at) {
+  static_assert(std::endian::native == std::endian::little);
+  T value{};
+  std::memcpy(&value, bytes.data() + at, sizeof value);
+  return value;
+}
 
 /// What errno says.
 std::string system_error_text();
@@ -45,6 +77,10 @@ class PendingFile : Immovable {
 
   const fs::path& path() const { return temporary_; }
   void commit();
+
+  /// Removes the temporary files that killed jobs left in `folder`, of names that start with `prefix`: at once if the
+  /// job ran on this host, and otherwise after a day.
+  static void remove_abandoned(const fs::path& folder, std::string_view prefix);
 
   static constexpr std::string_view suffix = ".partial";
 
@@ -79,6 +115,7 @@ class MappedFile : Immovable {
 
   const std::byte* data() const { return static_cast<const std::byte*>(data_); }
   int64_t size() const { return size_; }
+  std::string_view bytes() const { return {static_cast<const char*>(data_), static_cast<size_t>(size_)}; }
 
  private:
   void* data_ = nullptr;

@@ -48,8 +48,12 @@ bool has_signature(const fs::path& path) {
 }
 
 Id create_file(const fs::path& path, const Group* group) {
-  return Id(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, file_access(group)));
+  const Id creation(H5Pcreate(H5P_FILE_CREATE));
+  check(H5Pset_obj_track_times(creation, false));  // so that equal contents are equal files
+  return Id(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, file_access(group)));
 }
+
+Id update_file(const fs::path& path) { return Id(H5Fopen(path.c_str(), H5F_ACC_RDWR, file_access(nullptr))); }
 
 Id open_file(const fs::path& path, const Group* group) {
   return Id(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access(group)));
@@ -59,6 +63,7 @@ Id create_dataset(hid_t file, const std::string& path, hid_t type, std::span<con
   const Id links(H5Pcreate(H5P_LINK_CREATE));
   check(H5Pset_create_intermediate_group(links, 1));
   const Id layout(H5Pcreate(H5P_DATASET_CREATE));
+  check(H5Pset_alloc_time(layout, H5D_ALLOC_TIME_EARLY));
   check(H5Pset_fill_time(layout, H5D_FILL_TIME_NEVER));
   check(H5Pset_obj_track_times(layout, false));
   const Id space(H5Screate_simple(static_cast<int>(shape.size()), shape.data(), nullptr));
@@ -109,8 +114,13 @@ void write_attribute(hid_t object, const char* name, const std::string& value) {
 template <>
 std::string read_attribute(hid_t object, const char* name) {
   const Id type(H5Aget_type(Id(H5Aopen(object, name, H5P_DEFAULT))));
-  if (H5Tget_class(type) != H5T_STRING || H5Tis_variable_str(type) != 0)
-    throw Error("attribute {} is not a string of fixed length", name);
+  if (H5Tget_class(type) != H5T_STRING) throw Error("attribute {} is not a string", name);
+  if (check(H5Tis_variable_str(type)) > 0) {  // as h5py writes them
+    char* read = nullptr;
+    read_attribute(object, name, type, static_cast<void*>(&read));
+    const Owned<char*, H5free_memory> owned(read);
+    return read == nullptr ? "" : read;
+  }
   std::vector<char> text(H5Tget_size(type) + 1);
   read_attribute(object, name, type, text.data());
   return text.data();

@@ -6,6 +6,8 @@
 #include "app/config/changes.hpp"
 #include "app/run/run_data.hpp"
 #include "app/run/run_folder.hpp"
+#include "core/cpu/threads.hpp"
+#include "parallel/cores.hpp"
 
 namespace megatrain {
 namespace {
@@ -29,6 +31,7 @@ Range parse_steps(std::string_view text) {
 void batches(const Group& world, const ConfigSource& source, const std::string& steps, Log& log) {
   const Range range = parse_steps(steps);
   Config config = load_config(world, source);
+  const Threads threads(share_cores(world.node()).threads);
   const RunData data(world, config, log);
 
   // A run's batch size may have changed on the way. Asking about its past steps at another size means a new run.

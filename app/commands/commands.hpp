@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/commands/reading_options.hpp"
 #include "app/config/config.hpp"
 #include "app/output/log.hpp"
 
@@ -15,8 +16,18 @@ void eval(const Group& world, const ConfigSource& source, const std::string& spl
 /// `steps` is "FIRST:LAST".
 void batches(const Group& world, const ConfigSource& source, const std::string& steps, Log& log);
 
+struct PrepareOptions {
+  std::vector<std::string> inputs;  ///< or a config and its overrides
+  std::string output;
+  ReadingOptions reading;
+  bool aligned = false;
+};
+
+void prepare(const Group& world, const PrepareOptions& options, Log& log);
+
 struct InspectOptions {
   std::string path;
+  ReadingOptions reading;
   bool json = false;
   bool ids = false;
 };

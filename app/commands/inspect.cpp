@@ -5,8 +5,10 @@
 #include "app/commands/commands.hpp"
 #include "core/cpu/threads.hpp"
 #include "io/checkpoint/checkpoint.hpp"
-#include "io/corpus/corpus.hpp"
-#include "io/corpus/fasta_reader.hpp"
+#include "io/corpus/convert/block_encoder.hpp"
+#include "io/corpus/convert/conversion.hpp"
+#include "io/corpus/open_corpus.hpp"
+#include "io/corpus/parse/text.hpp"
 #include "io/hdf5.hpp"
 #include "parallel/cores.hpp"
 
@@ -33,43 +35,130 @@ class Report {
 
  private:
   std::string_view format_;
-  std::vector<std::pair<std::string_view, std::string>> facts_;
+  std::vector<std::pair<std::string, std::string>> facts_;
 };
 
-using Documents = std::vector<std::vector<uint8_t>>;
+/// The counts of documents that are read one piece at a time.
+class Census {
+ public:
+  explicit Census(bool keeps_ids) : keeps_ids_(keeps_ids) {}
 
-Report describe_fasta(const InspectOptions& options, Log& log) {
-  const Alphabet alphabet("esm");
-  FastaReader reader(options.path);
-  int64_t documents = 0;
-  int64_t longest = 0;
-  Documents ids;
-  for (; const auto residues = reader.next(); ++documents) {
-    longest = std::max(longest, std::ssize(*residues));
-    if (options.ids) alphabet.encode(*residues, ids.emplace_back());
+  void add(std::span<const int32_t> ids) {
+    for (const int32_t id : ids) max_id_ = std::max(max_id_, id);
+    if (keeps_ids_) fmt::format_to(std::back_inserter(ids_), "{}{}", length_ > 0 ? ", " : "", fmt::join(ids, ", "));
+    length_ += std::ssize(ids);
   }
-  if (!reader.skipped().empty()) log.say("Warning: {}: skipped {}.", options.path, reader.skipped());
-  Report report("fasta");
-  report.add("documents", documents);
-  report.add("residues", reader.residues());
-  report.add("longest", longest);
-  if (options.ids) report.add("ids", ids);
+  void end_document() {
+    ++documents_;
+    tokens_ += length_;
+    longest_ = std::max(longest_, std::exchange(length_, 0));
+    if (keeps_ids_) ids_ += "], [";
+  }
+
+  int64_t tokens() const { return tokens_; }
+  void add_to(Report& report, const std::string& prefix = "") const {
+    report.add(prefix + "documents", documents_);
+    report.add(prefix + "tokens", tokens_);
+    report.add(prefix + "longest", longest_);
+    report.add(prefix + "max_id", max_id_);
+    if (keeps_ids_) report.add(prefix + "ids", documents_ == 0 ? "[]" : "[[" + ids_.substr(0, ids_.size() - 3) + "]");
+  }
+
+ private:
+  bool keeps_ids_;
+  int64_t documents_ = 0, tokens_ = 0, longest_ = 0, length_ = 0;
+  int32_t max_id_ = -1;
+  std::string ids_;
+};
+
+/// It converts them as `prepare` would, and keeps nothing.
+void describe_inputs(const CorpusFiles& files, const Syntax& syntax, const Tokenizer* tokenizer, bool ids,
+                     Report& report, Log& log) {
+  BlockEncoder encoder(syntax, tokenizer);
+  Census census(ids);
+  Skipped skipped;
+  for (const fs::path& path : files.paths) {
+    for_each_block(path, syntax, [&](const Block& block) {
+      encoder.encode(block, skipped, [&](std::span<const int32_t> document) {
+        census.add(document);
+        census.end_document();
+      });
+    });
+  }
+  const std::string first = files.paths.front();
+  if (census.tokens() == 0) throw InputError("{}", describe_emptiness(first, syntax.format));
+  if (const std::string words = describe(skipped, syntax.format); !words.empty())
+    log.say("Warning: {}: skipped {}.", first, words);
+  if (tokenizer != nullptr) report.add("tokenizer", fmt::format(R"("{}")", tokenizer->name()));
+  if (syntax.proteins) report.add("residues", census.tokens());
+  census.add_to(report);
+}
+
+/// Reads every entry of the index and every id.
+Census read_whole(const Corpus& corpus, SharedTokenizer tokenizer, bool keeps_ids) {
+  if (!tokenizer && !corpus.tokenizer().empty())
+    tokenizer = tokenizer_from_description(corpus.tokenizer(), corpus.name());
+  const int64_t vocabulary = tokenizer ? tokenizer->size() : corpus.facts().vocabulary;
+  constexpr int64_t step = 1 << 16;
+  Census census(keeps_ids);
+  std::vector<int32_t> ids;
+  std::vector<bool> is_ordered(corpus.size());
+  for (int64_t index = 0; index < corpus.size(); ++index, census.end_document()) {
+    const Range range = corpus.verified_document(index);
+    for (int64_t piece = 0; piece * step < range.count; ++piece) {
+      ids.resize(range.chunk(piece, step).count);
+      corpus.read(range.chunk(piece, step).first, ids);
+      const auto [least, most] = std::ranges::minmax(ids);
+      if (least < 0) throw InputError("{}: {} cannot be a token id.", corpus.where(index), least);
+      if (vocabulary >= 0 && most >= vocabulary)
+        throw InputError("{}: id {} is past the vocabulary of {}.", corpus.where(index), most, vocabulary);
+      census.add(ids);
+    }
+    const int64_t ordered = corpus.in_hash_order(index);
+    if (is_ordered[ordered]) throw InputError("{}: /hash_order has it twice.", corpus.where(ordered));
+    is_ordered[ordered] = true;
+  }
+  return census;
+}
+
+void add_corpus(const Group& world, std::span<const fs::path> names, const SharedTokenizer& tokenizer, bool ids,
+                const std::string& prefix, Report& report) {
+  const auto corpus = open_corpus(world, names, {.tokenizer = tokenizer}, [](double) {});
+  world.on_root([&] { read_whole(*corpus, tokenizer, ids).add_to(report, prefix); });
+}
+
+/// The training split's target side has the plain names.
+Report describe_folder(const Group& world, const FairseqFolder& folder, bool ids) {
+  Report report(name_of(CorpusFormat::fairseq));
+  const auto add_side = [&](const FairseqFolder::Side& side, const std::string& prefix) {
+    const SharedTokenizer dictionary = side.dictionary.empty() ? nullptr : load_tokenizer(world, {side.dictionary});
+    if (dictionary) report.add(prefix + "vocabulary", dictionary->size());
+    for (const auto& [split, shards] : {std::pair("", side.train), {"valid_", side.valid}, {"test_", side.test}}) {
+      if (!shards.empty()) add_corpus(world, shards, dictionary, ids, split + prefix, report);
+    }
+  };
+  add_side(folder.target, "");
+  if (folder.source) add_side(*folder.source, "source_");
   return report;
 }
 
-Report describe_corpus(const InspectOptions& options) {
-  const CorpusHeader header = read_corpus_header(options.path);
-  Report report("megatrain corpus");
-  report.add("format_version", header.format_version);
-  report.add("documents", header.layout.documents);
-  report.add("tokens", header.layout.tokens);
-  report.add("longest", header.layout.longest);
-  report.add("max_id", header.max_id);
-  if (!options.ids) return report;
-  const Corpus corpus(options.path, header.layout);
-  Documents ids;
-  for (int64_t i = 0; i < corpus.size(); ++i) ids.emplace_back(corpus.document(i).begin(), corpus.document(i).end());
-  report.add("ids", ids);
+Report describe_corpus(const Group& world, const InspectOptions& options, Log& log) {
+  std::optional<FairseqFolder> folder;
+  world.together([&] { folder = find_fairseq_folder(options.path); });
+  if (folder) return describe_folder(world, *folder, options.ids);
+
+  const CorpusFiles files = find_corpus(world, std::vector<fs::path>{options.path});
+  SharedTokenizer tokenizer = options.reading.load_tokenizer_for(world, files.format);
+  if (!tokenizer && is_text(files.format)) tokenizer = load_tokenizer(world, {"bytes"});
+  const Syntax syntax = syntax_for(files, tokenizer.get(), options.reading.text());
+  Report report(name_of(syntax.format));
+  world.on_root([&] {
+    if (files.paths.size() > 1) report.add("files", files.paths.size());
+    if (is_converted(files.format)) describe_inputs(files, syntax, tokenizer.get(), options.ids, report, log);
+    if (files.format == CorpusFormat::prepared)
+      report.add("format_version", read_corpus_header(files.paths.front()).format_version);
+  });
+  if (!is_converted(files.format)) add_corpus(world, files.paths, tokenizer, options.ids, "", report);
   return report;
 }
 
@@ -92,18 +181,11 @@ Report describe_checkpoint(const Group& world, const InspectOptions& options) {
 void inspect(const Group& world, const InspectOptions& options, Log& log) {
   bool is_checkpoint = false;
   world.on_root([&] {
-    require_input_file(options.path);
-    if (!hdf5::has_signature(options.path)) return describe_fasta(options, log).print(options.json);
-    try {
-      is_checkpoint = !is_corpus_file(options.path);
-      if (!is_checkpoint) describe_corpus(options).print(options.json);
-    } catch (const hdf5::Error& error) {
-      throw InputError("{}: the file is damaged: {}.", options.path, error.what());
-    }
+    is_checkpoint =
+        fs::is_regular_file(options.path) && hdf5::has_signature(options.path) && !is_corpus_file(options.path);
   });
   world.broadcast(is_checkpoint);
-  if (!is_checkpoint) return;
-  const Report report = describe_checkpoint(world, options);
+  const Report report = is_checkpoint ? describe_checkpoint(world, options) : describe_corpus(world, options, log);
   if (world.is_root()) report.print(options.json);
 }
 

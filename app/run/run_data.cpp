@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "app/output/progress.hpp"
-#include "io/corpus/corpus_cache.hpp"
+#include "io/corpus/open_corpus.hpp"
 
 namespace megatrain {
 namespace {
@@ -18,10 +18,10 @@ RunData::RunData(const Group& world, Config& config, Log& log)
   const auto open = [&](const fs::path& file) {
     ProgressBar bar(log);
     const std::string task = "reading " + file.filename().string();
-    OpenCorpus opened =
-        open_corpus(world, file, alphabet_, data.cache, [&](double done) { bar.show(done, done, task); });
-    if (!opened.skipped.empty()) log.say("Warning: {}: skipped {}.", file.string(), opened.skipped);
-    return DocumentSet::whole(*corpora_.emplace_back(std::move(opened.corpus)));
+    auto corpus = open_corpus(world, std::span(&file, 1), {std::make_shared<Alphabet>(alphabet_), {}, data.cache},
+                              [&](double done) { bar.show(done, done, task); });
+    if (!corpus->skipped().empty()) log.say("Warning: {}: skipped {}.", file.string(), corpus->skipped());
+    return DocumentSet::whole(*corpora_.emplace_back(std::move(corpus)));
   };
   train_ = open(data.train);
   const auto all = static_cast<double>(train_.size());
@@ -57,13 +57,13 @@ void RunData::describe(RunState& state) const {
 
 int64_t RunData::longest_sample() const {
   int64_t residues = 0;
-  for (const auto& corpus : corpora_) residues = std::max(residues, corpus->layout().longest);
+  for (const auto& corpus : corpora_) residues = std::max(residues, corpus->facts().longest);
   return std::min(residues + 2, sampling_.seq_len);
 }
 
 std::string RunData::fingerprint() const {
   const auto describe = [](const DocumentSet& set) {
-    return set.size() == 0 ? "none" : fmt::format("{} of {:016x}", set.size(), set.corpus->layout().fingerprint);
+    return set.size() == 0 ? "none" : fmt::format("{} of {:016x}", set.size(), set.corpus->facts().fingerprint);
   };
   return fmt::format("train {}, valid {}, test {}", describe(train_), describe(valid_), describe(test_));
 }

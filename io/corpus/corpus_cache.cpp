@@ -3,85 +3,76 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "io/corpus/fasta_reader.hpp"
-#include "io/hdf5.hpp"
+#include "io/corpus/convert/conversion.hpp"
 
 namespace megatrain {
 namespace {
+
+uint64_t hash_of(std::string_view text, uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(text.data(), text.size(), seed);
+}
 
 /// Changes whenever the file does. Its change time moves even if a copy keeps the size and the modification time.
 std::string state_of(const fs::path& input) {
   struct stat status {};
   if (stat(input.c_str(), &status) != 0)
     throw InputError("{}: cannot be read: {}.", input.string(), system_error_text());
-  return fmt::format("{} bytes, modified {}.{:09}, changed {}.{:09}", status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  return fmt::format("{} {}.{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-fs::path cached_path(const fs::path& input, const Alphabet& alphabet, const fs::path& cache) {
-  const std::string full = fs::canonical(input).string();
-  const std::string name = input.filename().string().substr(0, 100);
-  return cache / fmt::format("{}-{}-{:016x}.h5", name, alphabet.name(), XXH3_64bits(full.data(), full.size()));
+/// "NAME-PURPOSE.STATE.h5". A file of the same purpose and another state is out of date.
+std::string cached_name(const CorpusFiles& files, const Syntax& syntax, const Tokenizer* tokenizer) {
+  const TextOptions& text = syntax.text;
+  uint64_t purpose = hash_of(fmt::format("{} {} {} {}", name_of(syntax.format), text.aligned,
+                                         syntax.format == CorpusFormat::text ? static_cast<int>(text.documents) : 0,
+                                         syntax.format == CorpusFormat::json_lines ? text.field : ""));
+  if (tokenizer != nullptr) purpose = hash_of(tokenizer->description(), purpose);
+  uint64_t state = 0;
+  for (const fs::path& input : files.paths) {
+    purpose = hash_of(fs::canonical(input).string(), purpose);
+    state = hash_of(state_of(input), state);
+  }
+  const std::string name = fs::canonical(files.paths.front()).filename().string().substr(0, 100);
+  return fmt::format("{}-{:016x}.{:016x}.h5", name, purpose, state);
 }
 
-bool is_current(const fs::path& cached, const std::string& source, const Alphabet& alphabet) {
+bool is_sound(const fs::path& cached, size_t inputs) {
   try {
-    const CorpusHeader header = read_corpus_header(cached);
-    return header.source == source && header.tokenizer == alphabet.description();
-  } catch (const hdf5::Error&) {
+    return read_corpus_header(cached).documents_per_input.size() == inputs;
+  } catch (const InputError&) {
     return false;
   }
 }
 
-void convert_fasta(const fs::path& input, const Alphabet& alphabet, const fs::path& output, const std::string& source,
-                   FunctionRef<void(double)> progress) {
-  FastaReader reader(input);
-  require_writable_folder(output.parent_path(), "the corpus cache (data.cache)");
-  CorpusWriter writer(output);
-  std::vector<uint8_t> ids;
-  for (int64_t count = 1; const auto residues = reader.next(); ++count) {
-    alphabet.encode(*residues, ids);
-    writer.add(ids);
-    if (count % 65536 == 0) progress(reader.fraction_read());
+void remove_older_states(const fs::path& current) {
+  std::error_code ignored;  // another job may be tidying too
+  for (const fs::path& path : fs::directory_iterator(current.parent_path(), ignored)) {
+    if (path.extension() == ".h5" && path != current && path.stem().stem() == current.stem().stem())
+      fs::remove(path, ignored);
   }
-  try {
-    writer.finish(alphabet.description(), source, reader.skipped());
-  } catch (const hdf5::Error& error) {
-    throw Failure("{}: cannot be written: {}.", output.string(), error.what());
-  }
-}
-
-CorpusHeader read_header_for(const fs::path& path, const Alphabet& alphabet) {
-  try {
-    CorpusHeader header = read_corpus_header(path);
-    if (header.tokenizer == alphabet.description()) return header;
-  } catch (const hdf5::Error& error) {
-    throw InputError("{}: cannot be read as a corpus: {}.", path.string(), error.what());
-  }
-  throw InputError("{}: was not tokenised with the {} alphabet that data.tokenizer names.", path.string(),
-                   alphabet.name());
 }
 
 }  // namespace
 
-OpenCorpus open_corpus(const Group& group, const fs::path& input, const Alphabet& alphabet, const fs::path& cache,
+fs::path cached_corpus(const Group& group, const CorpusFiles& files, const CorpusOptions& options,
                        FunctionRef<void(double)> progress) {
-  std::string path = input.string();
-  CorpusHeader header;
+  const Tokenizer* tokenizer = options.tokenizer.get();
+  const Syntax syntax = syntax_for(files, tokenizer, options.text);
+  std::string path;
+  bool is_there = false;
   group.on_root([&] {
-    require_input_file(input);
-    if (!hdf5::has_signature(input)) {
-      path = cached_path(input, alphabet, cache).string();
-      const std::string source = state_of(input);
-      if (!is_current(path, source, alphabet)) convert_fasta(input, alphabet, path, source, progress);
-    }
-    header = read_header_for(path, alphabet);
+    path = options.cache / cached_name(files, syntax, tokenizer);
+    PendingFile::remove_abandoned(options.cache, "");
+    is_there = is_sound(path, files.paths.size());
+    if (!is_there) require_writable_folder(options.cache, "the corpus cache (data.cache)");
   });
   group.broadcast(path);
-  group.broadcast(header.layout);
-  OpenCorpus result{nullptr, header.skipped};
-  group.together([&] { result.corpus = std::make_unique<Corpus>(path, header.layout); });
-  return result;
+  group.broadcast(is_there);
+  if (is_there) return path;
+  convert_corpus(group, files.paths, syntax, tokenizer, path, progress);
+  if (group.is_root()) remove_older_states(path);
+  return path;
 }
 
 }  // namespace megatrain

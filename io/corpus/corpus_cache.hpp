@@ -1,21 +1,12 @@
 #pragma once
 
-#include <memory>
-
-#include "io/corpus/corpus.hpp"
-#include "io/tokenizer/alphabet.hpp"
-#include "parallel/mpi/group.hpp"
+#include "io/corpus/open_corpus.hpp"
 
 namespace megatrain {
 
-struct OpenCorpus {
-  std::unique_ptr<Corpus> corpus;
-  std::string skipped;  ///< what the conversion passed over; on rank 0 only
-};
-
-/// Opens a converted corpus, or a FASTA file through its conversion in `cache`. Rank 0 makes that if it is missing,
-/// damaged or older than the file, and calls `progress` with the fraction done.
-OpenCorpus open_corpus(const Group& group, const fs::path& input, const Alphabet& alphabet, const fs::path& cache,
+/// The prepared corpus of `files` in the cache, which is made if it is missing or damaged. Its name tells the inputs'
+/// states and every setting, so jobs that make it at once write the same bytes, and none changes under another.
+fs::path cached_corpus(const Group& group, const CorpusFiles& files, const CorpusOptions& options,
                        FunctionRef<void(double)> progress);
 
 }  // namespace megatrain

@@ -1,113 +1,150 @@
 #include "io/corpus/corpus_file.hpp"
 
-#include <xxhash.h>
-
-#include <fstream>
-#include <numeric>
+#include <array>
 
 #include "io/hdf5.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr hdf5::Format corpus_format{"megatrain corpus", 1};
-constexpr int64_t bytes_a_write = 1 << 24;
+constexpr hdf5::Format corpus_format{"megatrain corpus", 2};
 
-/// Writes a vector in pieces, which `piece(range)` supplies.
-template <class T, class Piece>
-void write_vector(hid_t file, const char* name, int64_t size, const Piece& piece) {
-  const hdf5::Id dataset = hdf5::create_dataset(file, name, hdf5::type_of<T>(), std::array{static_cast<hsize_t>(size)});
-  const hdf5::Id space(H5Dget_space(dataset));
-  constexpr int64_t step = bytes_a_write / sizeof(T);
-  for (int64_t index = 0; index * step < size; ++index) {
-    const Range range = Range{0, size}.chunk(index, step);
-    const auto first = static_cast<hsize_t>(range.first);
-    const auto count = static_cast<hsize_t>(range.count);
-    hdf5::check(H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, nullptr, &count, nullptr));
-    hdf5::check(H5Dwrite(dataset, hdf5::type_of<T>(), hdf5::Id(H5Screate_simple(1, &count, nullptr)), space,
-                         H5P_DEFAULT, piece(range)));
-  }
-}
+/// A contiguous vector of integers.
+struct Vector {
+  int64_t at = 0, size = 0;
+  IdType type;
+};
 
-void write_vector(hid_t file, const char* name, const std::vector<int64_t>& values) {
-  write_vector<int64_t>(file, name, std::ssize(values), [&](Range range) { return values.data() + range.first; });
-}
-
-/// The byte at which a contiguous vector of T starts, and its length.
-template <class T>
-Range locate(hid_t file, const char* name) {
+Vector locate(hid_t file, const char* name, int64_t file_bytes) {
   const hdf5::Id dataset = hdf5::open_dataset(file, name);
+  const hdf5::Id type(H5Dget_type(dataset));
   const auto shape = hdf5::shape_of(dataset);
-  const haddr_t offset = H5Dget_offset(dataset);
-  if (shape.size() != 1 || offset == HADDR_UNDEF || H5Tequal(hdf5::Id(H5Dget_type(dataset)), hdf5::type_of<T>()) <= 0) {
-    throw hdf5::Error("/{} is not a contiguous vector of {}-bit integers", name, 8 * sizeof(T));
+  const haddr_t at = H5Dget_offset(dataset);
+  const size_t bytes = H5Tget_size(type);
+  if (shape.size() != 1 || at == HADDR_UNDEF || H5Tget_class(type) != H5T_INTEGER || bytes > 8 ||
+      !std::has_single_bit(bytes) || (bytes > 1 && H5Tget_order(type) != H5T_ORDER_LE)) {
+    throw hdf5::Error("/{} is not a vector of integers, without chunks or compression", name);
   }
-  return {static_cast<int64_t>(offset), static_cast<int64_t>(shape[0])};
+  if (at > static_cast<haddr_t>(file_bytes) || shape[0] > (file_bytes - at) / bytes)
+    throw hdf5::Error("/{} is cut", name);
+  return {static_cast<int64_t>(at),
+          static_cast<int64_t>(shape[0]),
+          {static_cast<int64_t>(bytes), H5Tget_sign(type) == H5T_SGN_2}};
+}
+
+template <class T>
+T attribute_or(hid_t file, const char* name, const T& otherwise) {
+  return hdf5::has_attribute(file, name) ? hdf5::read_attribute<T>(file, name) : otherwise;
+}
+
+CorpusFormat origin_of(hid_t file, int64_t version) {
+  const auto name = attribute_or<std::string>(file, "origin", version == 1 ? "fasta" : "");
+  for (const CorpusFormat format :
+       {CorpusFormat::fasta, CorpusFormat::text, CorpusFormat::json_lines, CorpusFormat::tfrecord}) {
+    if (name == name_of(format)) return format;
+  }
+  if (!name.empty()) throw hdf5::Error("its origin is not fasta, text, jsonl or tfrecord");
+  return CorpusFormat::prepared;
+}
+
+CorpusHeader read_header(const fs::path& path) {
+  const hdf5::Id file = hdf5::open_file(path);
+  const int64_t version = corpus_format.require_readable(file, path);
+  const MappedFile mapped(path);
+  const std::string_view bytes = mapped.bytes();
+  const auto table = [&](const char* name, bool optional) {
+    if (optional && hdf5::check(H5Lexists(file, name, H5P_DEFAULT)) == 0) return Vector{-1, 0, {}};
+    const Vector vector = locate(file, name, mapped.size());
+    if (vector.type.bytes != 8) throw hdf5::Error("/{} is not of 64-bit integers", name);
+    return vector;
+  };
+  const Vector tokens = locate(file, "tokens", mapped.size());
+  const Vector offsets = table("offsets", false), order = table("hash_order", true);
+  const Vector inputs = table("documents_per_input", true);
+  const int64_t documents = offsets.size - 1;
+  if (order.at >= 0 && order.size != documents) throw hdf5::Error("/offsets and /hash_order count different documents");
+  if (documents < 1 || value_at<int64_t>(bytes, offsets.at) != 0 ||
+      value_at<int64_t>(bytes, offsets.at + 8 * documents) != tokens.size) {
+    throw hdf5::Error("/offsets does not run from 0 to the {} ids of /tokens", tokens.size);
+  }
+  const uint64_t fingerprint = hdf5::has_attribute(file, "fingerprint")
+                                   ? hdf5::read_attribute<uint64_t>(file, "fingerprint")
+                                   : hash_samples(bytes.substr(tokens.at, tokens.size * tokens.type.bytes),
+                                                  hash_samples(bytes.substr(offsets.at, 8 * offsets.size), 0));
+  CorpusHeader header{.layout = {.facts = {.origin = origin_of(file, version),
+                                           .documents = documents,
+                                           .tokens = tokens.size,
+                                           .longest = attribute_or<int64_t>(file, "longest", -1),
+                                           .max_id = attribute_or<int64_t>(file, "max_id", -1),
+                                           .fingerprint = fingerprint,
+                                           .has_hash_order = order.at >= 0},
+                                 .type = tokens.type,
+                                 .ids_at = tokens.at,
+                                 .sequences = documents,
+                                 .starts_at = offsets.at,
+                                 .order_at = order.at,
+                                 .ids_bytes = mapped.size()},
+                      .format_version = version,
+                      .tokenizer = attribute_or<std::string>(file, "tokenizer", ""),
+                      .skipped = attribute_or<std::string>(file, "skipped", "")};
+  for (int64_t input = 0; input < inputs.size; ++input)
+    header.documents_per_input.push_back(value_at<int64_t>(bytes, inputs.at + 8 * input));
+  return header;
+}
+
+hdf5::Id create_vector(hid_t file, const char* name, hid_t type, int64_t size) {
+  return hdf5::create_dataset(file, name, type, std::array{static_cast<hsize_t>(size)});
 }
 
 }  // namespace
 
-bool is_corpus_file(const fs::path& path) { return corpus_format.matches(hdf5::open_file(path)); }
+bool is_corpus_file(const fs::path& path) {
+  try {
+    return corpus_format.matches(hdf5::open_file(path));
+  } catch (const hdf5::Error& error) {
+    throw InputError("{}: the file is damaged: {}.", path.string(), error.what());
+  }
+}
 
 CorpusHeader read_corpus_header(const fs::path& path) {
-  const hdf5::Id file = hdf5::open_file(path);
-  const int64_t version = corpus_format.require_readable(file, path);
-  const Range tokens = locate<uint8_t>(file, "tokens");
-  const Range offsets = locate<int64_t>(file, "offsets");
-  const Range order = locate<int64_t>(file, "hash_order");
-  if (offsets.count != order.count + 1) throw hdf5::Error("/offsets and /hash_order count different documents");
-  return {.layout = {.documents = order.count,
-                     .tokens = tokens.count,
-                     .longest = hdf5::read_attribute<int64_t>(file, "longest"),
-                     .fingerprint = hdf5::read_attribute<uint64_t>(file, "fingerprint"),
-                     .tokens_at = tokens.first,
-                     .offsets_at = offsets.first,
-                     .order_at = order.first},
-          .format_version = version,
-          .max_id = hdf5::read_attribute<int64_t>(file, "max_id"),
-          .tokenizer = hdf5::read_attribute<std::string>(file, "tokenizer"),
-          .source = hdf5::read_attribute<std::string>(file, "source"),
-          .skipped = hdf5::read_attribute<std::string>(file, "skipped")};
+  try {
+    return read_header(path);
+  } catch (const hdf5::Error& error) {
+    throw InputError("{}: cannot be read as a corpus: {}.", path.string(), error.what());
+  }
 }
 
-CorpusWriter::CorpusWriter(const fs::path& path) : file_(path), spill_(path), spill_output_(spill_.path()) {}
-
-void CorpusWriter::add(std::span<const uint8_t> ids) {
-  spill_output_.write({reinterpret_cast<const char*>(ids.data()), ids.size()});
-  offsets_.push_back(offsets_.back() + std::ssize(ids));
-  hashes_.push_back(XXH3_64bits(ids.data(), ids.size()));
-  longest_ = std::max(longest_, std::ssize(ids));
-  uint8_t most = max_id_;
-  for (const uint8_t id : ids) most = std::max(most, id);
-  max_id_ = most;
-}
-
-void CorpusWriter::finish(const std::string& tokenizer, const std::string& source, const std::string& skipped) {
-  spill_output_.flush();
-  std::vector<int64_t> order(hashes_.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t document) { return std::pair(hashes_[document], document); });
-
-  hdf5::Id file = hdf5::create_file(file_.path());
+void create_corpus_file(const fs::path& path, CorpusHeader& header) {
+  ShardLayout& layout = header.layout;
+  const CorpusFacts& facts = layout.facts;
+  hdf5::Id file = hdf5::create_file(path);
   corpus_format.stamp(file);
-  hdf5::write_attribute(file, "tokenizer", tokenizer);
-  hdf5::write_attribute(file, "source", source);
-  hdf5::write_attribute(file, "skipped", skipped);
-  hdf5::write_attribute(file, "longest", longest_);
-  hdf5::write_attribute(file, "max_id", int64_t{max_id_});
-  hdf5::write_attribute<uint64_t>(file, "fingerprint", XXH3_64bits(hashes_.data(), std::span(hashes_).size_bytes()));
-  write_vector(file, "offsets", offsets_);
-  write_vector(file, "hash_order", order);
-
-  std::ifstream spill(spill_.path(), std::ios::binary);
-  spill.exceptions(std::ios::failbit | std::ios::badbit);
-  std::vector<char> piece(std::min(bytes_a_write, offsets_.back()));
-  write_vector<uint8_t>(file, "tokens", offsets_.back(), [&](Range range) {
-    spill.read(piece.data(), range.count);
-    return piece.data();
-  });
+  hdf5::write_attribute(file, "origin", std::string(name_of(facts.origin)));
+  hdf5::write_attribute(file, "tokenizer", header.tokenizer);
+  hdf5::write_attribute(file, "skipped", header.skipped);
+  hdf5::write_attribute(file, "longest", facts.longest);
+  hdf5::write_attribute(file, "max_id", facts.max_id);
+  hdf5::check(
+      H5Dwrite(create_vector(file, "documents_per_input", H5T_NATIVE_INT64, std::ssize(header.documents_per_input)),
+               H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, header.documents_per_input.data()));
+  const auto reserve = [&](const char* name, hid_t type, int64_t size) {
+    return hdf5::check(static_cast<int64_t>(H5Dget_offset(create_vector(file, name, type, size))));
+  };
+  const int64_t bytes = layout.type.bytes;
+  layout.ids_at = reserve("tokens",
+                          bytes == 1   ? H5T_NATIVE_UINT8
+                          : bytes == 2 ? H5T_NATIVE_UINT16
+                                       : H5T_NATIVE_INT32,
+                          facts.tokens);
+  layout.starts_at = reserve("offsets", H5T_NATIVE_INT64, facts.documents + 1);
+  layout.order_at = reserve("hash_order", H5T_NATIVE_INT64, facts.documents);
   file.close();
-  file_.commit();
+}
+
+void write_corpus_fingerprint(const fs::path& path, uint64_t fingerprint) {
+  hdf5::Id file = hdf5::update_file(path);
+  hdf5::write_attribute(file, "fingerprint", fingerprint);
+  file.close();
 }
 
 }  // namespace megatrain

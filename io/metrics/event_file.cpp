@@ -6,6 +6,8 @@
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
 
+#include "io/crc32c.hpp"
+
 namespace megatrain {
 namespace {
 
@@ -22,16 +24,6 @@ enum Field : uint8_t {
   value_simple = 2
 };
 constexpr int session_start = 1;
-
-/// TFRecord's checksum: CRC-32C, rotated and offset. zlib has only the other CRC-32.
-uint32_t masked_crc(std::string_view bytes) {
-  uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc ^= static_cast<uint8_t>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ ((crc & 1U) != 0 ? 0x82f63b78U : 0U);
-  }
-  return std::rotr(~crc, 15) + 0xa282ead8U;
-}
 
 template <class T>
 std::string_view bytes_of(const T& value) {
@@ -55,7 +47,7 @@ void EventFile::write_event(int64_t step, const Fill& fill) {
   const uint64_t length = event_.size();
   for (const std::string_view part : {bytes_of(length), std::string_view(event_)}) {
     file_.write(part);
-    file_.write(bytes_of(masked_crc(part)));
+    file_.write(bytes_of(masked_crc32c(part)));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <numeric>
 #include <set>
 
+#include "io/corpus/open_corpus.hpp"
 #include "io/sampling/document_set.hpp"
 #include "io/sampling/permutation.hpp"
 #include "parallel/balancer.hpp"
@@ -80,17 +81,20 @@ TEST_CASE("The balancer places each item once, within capacity, and opens bins o
 
 using Document = std::vector<uint8_t>;
 
-Corpus write_corpus(const fs::path& path, const std::vector<Document>& documents) {
-  CorpusWriter writer(path);
-  for (const Document& document : documents) writer.add(document);
-  writer.finish("tokenizer", "source", "nothing");
-  return {path, read_corpus_header(path).layout};
+std::unique_ptr<Corpus> write_corpus(const Group& world, const fs::path& path, const std::vector<Document>& documents) {
+  std::string lines;
+  for (const Document& document : documents) lines.append(document.begin(), document.end()) += '\n';
+  replace_file(path, lines);
+  return open_corpus(world, std::span(&path, 1), {read_tokenizer({"bytes"}), {DocumentUnit::line}, path.parent_path()},
+                     [](double) {});
 }
 
 std::multiset<Document> contents(const DocumentSet& set) {
   std::multiset<Document> documents;
   for (int64_t index = 0; index < set.size(); ++index) {
-    const auto ids = set.corpus->document(set.document(index));
+    const Range range = set.corpus->document(set.document(index));
+    std::vector<int32_t> ids(range.count);
+    set.corpus->read(range.first, ids);
     documents.emplace(ids.begin(), ids.end());
   }
   return documents;
@@ -98,21 +102,21 @@ std::multiset<Document> contents(const DocumentSet& set) {
 
 TEST_CASE("A held-out range keeps repeats together, however the file is ordered") {
   std::vector<Document> documents(40);
-  for (size_t i = 0; i < documents.size(); ++i) documents[i].assign(1 + i % 13, static_cast<uint8_t>(4 + i % 13));
+  for (size_t i = 0; i < documents.size(); ++i) documents[i].assign(1 + i % 13, static_cast<uint8_t>('a' + i % 13));
   const Group world = Group::world();
   const TemporaryFolder folder(world);
-  const Corpus corpus = write_corpus(folder / "scattered.h5", documents);
+  const auto corpus = write_corpus(world, folder / "scattered.h5", documents);
   std::ranges::sort(documents);
-  const Corpus sorted = write_corpus(folder / "sorted.h5", documents);
+  const auto sorted = write_corpus(world, folder / "sorted.h5", documents);
 
-  for (int64_t count = 0; count <= corpus.size(); ++count) {
+  for (int64_t count = 0; count <= corpus->size(); ++count) {
     CAPTURE(count);
-    DocumentSet rest = DocumentSet::whole(corpus);
+    DocumentSet rest = DocumentSet::whole(*corpus);
     std::multiset<Document> held = contents(rest.hold_out(count)), kept = contents(rest);
     CHECK(std::ssize(held) >= count);
     CHECK(std::ssize(held) < count + 4);  // no document occurs more than four times
     CHECK(std::ranges::none_of(held, [&](const Document& document) { return kept.contains(document); }));
-    CHECK(held == contents(DocumentSet::whole(sorted).hold_out(count)));
+    CHECK(held == contents(DocumentSet::whole(*sorted).hold_out(count)));
     kept.merge(held);
     CHECK(std::ranges::equal(kept, documents));
   }

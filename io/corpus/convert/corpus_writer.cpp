@@ -1,0 +1,153 @@
+#include "io/corpus/convert/corpus_writer.hpp"
+
+#include <xxhash.h>
+
+#include "io/corpus/convert/hash_order.hpp"
+#include "io/hdf5.hpp"
+
+namespace megatrain {
+namespace {
+
+constexpr int64_t piece_bytes = 1 << 20;
+constexpr int64_t entry_bytes = sizeof(DocumentBatch::Entry);
+
+/// Gives the greatest id.
+template <class T>
+int32_t narrow(std::span<const int32_t> ids, std::byte* bytes) {
+  T most = 0;
+  for (const int32_t id : ids) {
+    const auto stored = static_cast<T>(id);
+    std::memcpy(bytes, &stored, sizeof stored);
+    bytes += sizeof stored;
+    most = std::max(most, stored);
+  }
+  return most;
+}
+
+uint64_t hash_range(const Descriptor& file, Range bytes) {
+  const Owned<XXH3_state_t*, XXH3_freeState> state(XXH3_createState());
+  if (!state || XXH3_64bits_reset(state.get()) != XXH_OK) throw std::bad_alloc();
+  std::vector<std::byte> piece;
+  for (int64_t index = 0; index * piece_bytes < bytes.count; ++index) {
+    const Range part = bytes.chunk(index, piece_bytes);
+    piece.resize(part.count);
+    file.read(part.first, std::span(piece));
+    if (XXH3_64bits_update(state.get(), piece.data(), piece.size()) != XXH_OK) throw Failure("xxHash failed.");
+  }
+  return XXH3_64bits_digest(state.get());
+}
+
+}  // namespace
+
+void CorpusTally::add(const CorpusTally& more) {
+  documents += more.documents;
+  tokens += more.tokens;
+  longest = std::max(longest, more.longest);
+  max_id = std::max(max_id, more.max_id);
+  skipped.leading_lines += more.skipped.leading_lines;
+  skipped.empty_records += more.skipped.empty_records;
+  std::ranges::transform(lengths, more.lengths, lengths.begin(), std::plus());
+}
+
+void CorpusTally::add_up(const Group& group) {
+  for (int64_t* sum : {&documents, &tokens, &skipped.leading_lines, &skipped.empty_records})
+    *sum = group.all_reduce(*sum);
+  for (int64_t* most : {&longest, &max_id}) *most = group.all_reduce(*most, Reduce::max);
+  group.all_reduce(lengths);
+}
+
+void DocumentBatch::add(std::span<const int32_t> document, IdType type) {
+  const size_t bytes = document.size() * type.bytes;
+  ids.resize(ids.size() + bytes);
+  std::byte* stored = ids.data() + (ids.size() - bytes);
+  const auto store = type.bytes == 1 ? narrow<uint8_t> : type.bytes == 2 ? narrow<uint16_t> : narrow<int32_t>;
+  tally.max_id = std::max<int64_t>(tally.max_id, store(document, stored));
+  entries.push_back({std::ssize(document), XXH3_64bits(stored, bytes)});
+  ++tally.documents;
+  tally.tokens += std::ssize(document);
+  tally.longest = std::max(tally.longest, std::ssize(document));
+  ++tally.lengths.at(std::bit_width(document.size()));
+}
+
+void DocumentBatch::clear() {
+  ids.clear();
+  entries.clear();
+  tally = {};
+}
+
+void CorpusWriter::append(const DocumentBatch& batch) {
+  if (!ids_) {
+    ids_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
+    entries_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
+  }
+  ids_->write(tally_.tokens * type_.bytes, batch.ids);
+  entries_->write(tally_.documents * entry_bytes, std::as_bytes(std::span(batch.entries)));
+  tally_.add(batch.tally);
+}
+
+/// The hashes go where their order will.
+void CorpusWriter::copy_to(const Descriptor& file, const ShardLayout& layout, int64_t first_document,
+                           int64_t first_token) const {
+  const Range all_ids{0, tally_.tokens * type_.bytes};
+  std::vector<std::byte> ids;
+  for (int64_t index = 0; index * piece_bytes < all_ids.count; ++index) {
+    const Range part = all_ids.chunk(index, piece_bytes);
+    ids.resize(part.count);
+    ids_->read(part.first, std::span(ids));
+    file.write(layout.ids_at + first_token * type_.bytes + part.first, ids);
+  }
+
+  constexpr int64_t step = piece_bytes / entry_bytes;
+  std::vector<DocumentBatch::Entry> entries;
+  std::vector<int64_t> ends;
+  std::vector<uint64_t> hashes;
+  for (int64_t index = 0, end = first_token; index * step < tally_.documents; ++index, ends.clear(), hashes.clear()) {
+    const Range part = Range{0, tally_.documents}.chunk(index, step);
+    entries.resize(part.count);
+    entries_->read(part.first * entry_bytes, std::span(entries));
+    for (const auto& [length, hash] : entries) {
+      ends.push_back(end += length);
+      hashes.push_back(hash);
+    }
+    file.write(layout.starts_at + 8 * (first_document + part.first + 1), std::as_bytes(std::span(ends)));
+    file.write(layout.order_at + 8 * (first_document + part.first), std::as_bytes(std::span(hashes)));
+  }
+}
+
+void CorpusWriter::finish(const Group& group, CorpusHeader header) {
+  ShardLayout& layout = header.layout;
+  layout.type = type_;
+  const auto on_root = [&](FunctionRef<void()> work) {
+    group.on_root([&] {
+      try {
+        work();
+      } catch (const hdf5::Error& error) {
+        throw Failure("{}: cannot be written: {}.", path_.string(), error.what());
+      }
+    });
+  };
+  std::optional<PendingFile> pending;
+  std::string path;
+  on_root([&] {
+    path = pending.emplace(path_).path();
+    create_corpus_file(path, header);
+    Descriptor(path, Descriptor::Mode::update).write(layout.starts_at, std::array<std::byte, 8>{});
+  });
+  group.broadcast(path);
+  group.broadcast(layout);
+  std::array firsts{tally_.documents, tally_.tokens};
+  sum_over_lower_ranks(group, firsts);
+  group.together([&] {
+    if (tally_.documents > 0) copy_to(Descriptor(path, Descriptor::Mode::update), layout, firsts[0], firsts[1]);
+    ids_.reset();
+    entries_.reset();
+  });
+  on_root([&] {
+    write_corpus_fingerprint(path, hash_range(Descriptor(path), {layout.order_at, 8 * layout.facts.documents}));
+  });
+  replace_hashes_with_order(group, path, layout.order_at, layout.facts.documents);
+  group.together([&] { Descriptor(path).sync(); });  // each node has its own cache
+  on_root([&] { pending->commit(); });
+}
+
+}  // namespace megatrain
