@@ -4,6 +4,7 @@
 
 namespace megatrain {
 
+enum class Recompute : uint8_t;
 enum class PipelineSchedule : uint8_t { one_f_one_b, interleaved, zero_bubble };
 
 /// How a run is spread over its ranks. It changes speed and memory, and never a result.
@@ -14,6 +15,8 @@ struct Layout {
   int64_t chunks = 1;
   int64_t zero = 1;
   int64_t zero_shards = 0;  ///< 0 is all the data ranks
+  Recompute recompute{};
+  bool offload = false;
 
   /// A lone stage has no idle time for chunks or a split backward pass to fill.
   PipelineShape pipeline_shape(bool training) const {

@@ -1,6 +1,17 @@
 #include "parallel/micro_batches.hpp"
 
+#include <array>
+
 namespace megatrain {
+namespace {
+
+int64_t bins_of(std::span<const Balancer::Placed> placed) { return placed.empty() ? 0 : placed.back().bin + 1; }
+
+}  // namespace
+
+std::span<const Balancer::Placed> MicroBatches::deal(int64_t bins) {
+  return balancer_.deal(lengths_, bins, static_cast<double>(config_->micro_tokens));
+}
 
 void MicroBatches::pack(std::span<const Sample> samples) {
   lengths_.clear();
@@ -9,15 +20,21 @@ void MicroBatches::pack(std::span<const Sample> samples) {
     lengths_.push_back(static_cast<double>(sample.lengths().tokens()));
     tokens += sample.lengths().tokens();
   }
-  const auto placed = balancer_.deal(lengths_, ceil_div(tokens, micro_tokens_), static_cast<double>(micro_tokens_));
+  const int64_t fewest = ceil_div(tokens, config_->micro_tokens);
+  std::array most{bins_of(deal(fewest)), static_cast<int64_t>(samples.size())};
+  grid_->data.all_reduce(most, Reduce::max);
+  count_ = std::min(round_up(most[0], config_->layout.pipeline_shape(true).round()), most[1]);
 
-  count_ = 0;
-  for (size_t i = 0; i < placed.size(); ++i) {
-    members_.push_back(&samples[placed[i].item]);
-    if (i + 1 < placed.size() && placed[i + 1].bin == placed[i].bin) continue;
-    if (count_ == staged_.size()) staged_.emplace_back(*backend_, *model_, micro_tokens_, tensor_rank_, tensor_size_);
-    staged_[count_++].pack(members_);
+  auto placed = deal(count_);
+  if (bins_of(placed) > count_) placed = deal(fewest);  // a start with more bins can end with more
+  for (int64_t bin = 0; bin < count_; ++bin) {
     members_.clear();
+    for (; !placed.empty() && placed.front().bin == bin; placed = placed.subspan(1))
+      members_.push_back(&samples[placed.front().item]);
+    if (bin == std::ssize(staged_))
+      staged_.emplace_back(*backend_, config_->model, config_->micro_tokens, grid_->tensor.rank(),
+                           grid_->tensor.size());
+    staged_[bin].pack(members_);
   }
 }
 

@@ -3,38 +3,74 @@
 #include "core/kernels/layer_kernels.hpp"
 
 namespace megatrain {
+namespace {
 
-ShardedParameters::ShardedParameters(Backend& backend, ParameterTable& table, Communicator& tensor, Communicator& data,
-                                     const Options& options)
-    : backend_(backend), table_(table), tensor_(tensor), data_(data), sharded_(options.zero > 0) {
-  const int parts = options.shards(data.size());
-  table.lay_out(parts);
-  weights_ = Buffer(backend, options.precision, 1, table.elements());
-  if (options.training) gradients_ = Buffer(backend, DType::fp32, 1, table.elements());
-  const bool own_masters = options.precision != DType::fp32;
-  if (own_masters) masters_ = Buffer(backend, DType::fp32, 1, table.elements() / parts);
-  table.bind(*weights_, *gradients_);
-  gathers_.resize(table.buckets().size());
+using Sharing = ShardedParameters::Sharing;
 
-  for (const Slice& slice : table.slices()) {
-    const Bucket& bucket = table.buckets()[slice.bucket];
-    const Range own = own_part(bucket);
-    const Range flat = Range{slice.offset, slice.region.size()}.overlap(own);
-    const Range kept{bucket.elements.first / parts + own.overlap(flat).first - own.first, flat.count};
-    const bool replicated = slice.parameter.split == Split::none;
-    const int tensor_copies = replicated ? tensor.size() : 1;
-    shards_.push_back({.slice = &slice,
-                       .elements = {flat.first - slice.offset, flat.count},
-                       .master = own_masters ? masters_->elements(kept) : weights_->elements(flat),
-                       .weight = weights_->elements(flat),
-                       .gradient = gradients_->elements(flat),
-                       .copy = (sharded_ ? 0 : data.rank()) * tensor_copies + (replicated ? tensor.rank() : 0),
-                       .copies = data.size() / parts * tensor_copies});
-  }
+Sharing lay_out(ParameterTable& table, std::optional<Sharing> sharing, Communicator& alone) {
+  table.lay_out(sharing ? sharing->links.shards.size() : 1);
+  if (sharing) return std::move(*sharing);
+  return {{alone, alone, alone, alone, alone}, std::vector(table.buckets().size(), true)};
 }
 
-Range ShardedParameters::own_part(const Bucket& bucket) const {
-  return sharded_ ? bucket.elements.part(data_.rank(), data_.size()) : bucket.elements;
+Kept kept_if(bool wanted, Kept kept) { return wanted ? kept : Kept::nothing; }
+
+/// How a kind of value is kept, if ZeRO shares it out from stage `first`.
+Kept kept_from(int first, int zero, const Links& links) {
+  return zero >= first && links.shards.size() > 1 ? Kept::passing : Kept::whole;
+}
+
+}  // namespace
+
+ShardedParameters::ShardedParameters(Backend& backend, ParameterTable& table, const Options& options,
+                                     std::optional<Sharing> sharing)
+    : backend_(backend),
+      sharing_(lay_out(table, std::move(sharing), alone_)),
+      weights_(make_store(table, options.precision, kept_from(3, options.zero, sharing_.links))),
+      gradients_(make_store(table, DType::fp32, kept_if(options.training, kept_from(2, options.zero, sharing_.links)))),
+      masters_(
+          make_store(table, DType::fp32, kept_if(options.training && options.precision != DType::fp32, Kept::part))),
+      gathers_(backend, weights_, sharing_.links.shards, static_cast<int>(table.buckets().size())),
+      sums_(backend, table.buckets(), gradients_, sharing_.links) {
+  table.bind([&](int bucket) { return std::pair{weights_.whole(bucket), gradients_.whole(bucket)}; });
+  for (const Slice& slice : table.slices()) add_shard(slice, table.buckets()[slice.bucket]);
+}
+
+BucketStore ShardedParameters::make_store(const ParameterTable& table, DType dtype, Kept usual) const {
+  std::vector<Kept> kept(table.buckets().size());
+  for (size_t i = 0; i < kept.size(); ++i)
+    kept[i] = kept_if(sharing_.held[i], usual == Kept::passing && table.buckets()[i].tied ? Kept::whole : usual);
+  return {backend_, dtype, table.buckets(), kept, {sharing_.links.shards.rank(), sharing_.links.shards.size()}};
+}
+
+void ShardedParameters::add_shard(const Slice& slice, const Bucket& bucket) {
+  const Links& links = sharing_.links;
+  const Range all{slice.offset, slice.region.size()};
+  const Range own =
+      Range{0, sharing_.held[slice.bucket] ? bucket.size : 0}.part(links.shards.rank(), links.shards.size());
+  const Range elements = all.overlap(own);
+  const auto within = [](const Tensor& memory, Range range) {
+    return memory.elements(Range{0, memory.size()}.overlap(range));
+  };
+  const auto part_of = [&](const BucketStore& store) {
+    return within(store.own(slice.bucket), {elements.first - own.first, elements.count});
+  };
+
+  Shard shard{.slice = &slice,
+              .elements = {elements.first - all.first, elements.count},
+              .master = part_of(masters_.kept(slice.bucket) == Kept::nothing ? weights_ : masters_),
+              .weight = part_of(weights_),
+              .gradient = part_of(gradients_)};
+  const auto copied_over = [&](int rank, int ranks) {
+    shard.copy = shard.copy * ranks + rank;
+    shard.copies *= ranks;
+  };
+  copied_over(links.replicas.rank(), links.replicas.size());
+  if (slice.parameter.split == Split::none) copied_over(links.tensor.rank(), links.tensor.size());
+  if (bucket.tied) copied_over(links.tied.rank(), sharing_.tied_copies);
+  shards_.push_back(shard);
+  slice_gradients_.push_back(gradients_.kept(slice.bucket) == Kept::whole ? gradients_.whole(slice.bucket).elements(all)
+                                                                          : Tensor{});
 }
 
 std::vector<StateTensor> ShardedParameters::state() const {
@@ -67,44 +103,19 @@ void ShardedParameters::adopt_masters() {
   settle();
 }
 
-void ShardedParameters::begin_step() {
-  backend_.zero(*gradients_);
-  unreduced_ = static_cast<int>(table_.buckets().size());
-  reducing_ = false;
+void ShardedParameters::finish_reduction() {
+  sums_.finish_step();
+  settle();  // a fetch in vain still reads the shard
 }
 
 void ShardedParameters::acquire(int bucket) {
-  data_.wait(backend_, gathers_[bucket]);
-  data_.poll();
+  gathers_.acquire(bucket);
+  sharing_.links.poll();
 }
 
-void ShardedParameters::gradients_ready(int bucket) {
-  if (reducing_ && table_.buckets()[bucket].gradient_uses == 1 && bucket + 1 == unreduced_) reduce_down_to(bucket);
-}
-
-/// Always from the last bucket down, so that a rank without samples starts the same collectives as the others.
-void ShardedParameters::reduce_down_to(int bucket) {
-  while (unreduced_ > bucket) {
-    const Bucket& next = table_.buckets()[--unreduced_];
-    // Tensor ranks each saw different rows.
-    tensor_.wait(backend_, tensor_.all_reduce(backend_, gradients_->elements(next.replicated)));
-    const Tensor whole = gradients_->elements(next.elements);
-    last_reduction_ = sharded_ ? data_.reduce_scatter(backend_, whole, gradients_->elements(own_part(next)))
-                               : data_.all_reduce(backend_, whole);
-  }
-}
-
-void ShardedParameters::finish_reduction() {
-  reduce_down_to(0);
-  data_.wait(backend_, last_reduction_);
-}
-
-void ShardedParameters::publish() {
-  if (!sharded_) return;
-  for (size_t i = 0; i < gathers_.size(); ++i) {
-    const Bucket& bucket = table_.buckets()[i];
-    gathers_[i] = data_.all_gather(backend_, weights_->elements(own_part(bucket)), weights_->elements(bucket.elements));
-  }
+void ShardedParameters::open_gradients(int bucket) {
+  sums_.open(bucket);
+  sharing_.links.poll();
 }
 
 }  // namespace megatrain

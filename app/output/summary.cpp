@@ -1,5 +1,7 @@
 #include "app/output/summary.hpp"
 
+#include <fmt/ranges.h>
+
 #include "app/output/progress.hpp"
 
 namespace megatrain {
@@ -9,14 +11,38 @@ std::string_view name_of(DType precision) {
   return precision == DType::bf16 ? "bf16" : precision == DType::fp16 ? "fp16" : "fp32";
 }
 
+std::string describe_grid(const Job& job) {
+  const Place& place = job.grid.place;
+  const Layout& layout = job.config.parallel;
+  std::string text = fmt::format("data {} x tensor {}", place.data.size, place.tensor.size);
+  if (place.pipeline.size > 1) text += fmt::format(" x pipeline {}", place.pipeline.size);
+  text += fmt::format(", ZeRO-{}", layout.zero);
+  if (layout.zero > 0 && place.replica.size > 1) text += " over " + counted(place.shard.size, "shard");
+  if (layout.recompute != Recompute::none)
+    text += layout.recompute == Recompute::full ? ", full recompute" : ", selective recompute";
+  return text;
+}
+
+std::string describe_pipeline(const Job& job) {
+  const PipelineShape shape = job.config.parallel.pipeline_shape(true);
+  std::vector<int64_t> layers;
+  for (const Range parts : job.replica.share().cuts())
+    layers.push_back(parts.overlap({0, job.config.model.all_layers()}).count);
+  const std::string_view schedule = shape.backward == Backward::split ? "zero-bubble"
+                                    : shape.chunks > 1                ? "interleaved"
+                                                                      : "1f1b";
+  return fmt::format("{}, {} a rank; stages of {} layers, and the head", schedule, counted(shape.chunks, "chunk"),
+                     fmt::join(layers, " + "));
+}
+
 void say_warnings(Log& log, const Job& job) {
   const int data_ranks = job.grid.data.size();
   if (data_ranks > job.config.batch.sequences) {
     log.say("Warning: there are {} data ranks and only {} in a step, so some ranks idle. Raise batch.sequences.",
             data_ranks, counted(job.config.batch.sequences, "sequence"));
   }
-  if (job.grid.node.size() % job.grid.tensor.size() != 0)
-    log.say("Warning: a tensor group spans nodes, which is slow.");
+  if (job.grid.tensor_spans_nodes)
+    log.say("Warning: a tensor group spans nodes, which is slow. Let parallel.tensor divide the ranks of a node.");
   if (job.cores.idle_cores > 0 && job.devices.chosen() == DeviceChoice::cpu) {
     log.say("Note: the launcher left {} of this node unused. With mpirun, --bind-to none uses them all.",
             counted(job.cores.idle_cores, "core"));
@@ -36,11 +62,14 @@ void say_summary(Log& log, const Job& job) {
   const ModelConfig& model = config.model;
   const Sampler& train = job.data.train();
 
-  log.say("ranks      {} (data {} x tensor {}, ZeRO-{}), {} each", counted(job.grid.world.size(), "rank"),
-          job.grid.data.size(), job.grid.tensor.size(), config.parallel.zero, counted(job.cores.threads, "thread"));
+  log.say("ranks      {} ({}), {} each", counted(job.grid.world.size(), "rank"), describe_grid(job),
+          counted(job.cores.threads, "thread"));
+  if (job.grid.pipeline.size() > 1) log.say("pipeline   {}", describe_pipeline(job));
   log.say("device     {}, {}; at most {} a rank", job.devices.backend().description(),
-          name_of(job.replica.config().state.precision), format_bytes(job.memory.total()));
+          name_of(job.replica.config().precision), format_bytes(job.fullest.total()));
   if (!job.devices.reason().empty()) log.say("           auto chose this device because {}", job.devices.reason());
+  log.say("memory     {}; micro-batches of up to {}", itemize(job.fullest),
+          counted(job.replica.config().micro_tokens, "token"));
   log.say("model      {}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
           counted(model.heads, "head"), counted(job.replica.parameter_count(), "parameter"));
   job.data.say_summary(log, config);

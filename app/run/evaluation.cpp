@@ -12,15 +12,17 @@ Score Evaluator::score(const Sampler& split, int64_t most_documents, Log& log) {
   const Group& ranks = job_.grid.data;
   // Hash order is random, so equal counts are nearly equal work.
   const Range own = Range{0, std::min(split.size(), most_documents)}.part(ranks.rank(), ranks.size());
-  const int64_t tokens_a_round = 16 * job_.replica.config().micro_tokens;
+  const int64_t micro_batches = std::max<int64_t>(16, 8 * job_.grid.pipeline.size());
+  const int64_t tokens_a_round = micro_batches * job_.replica.config().micro_tokens;
 
   job_.replica.parameters().settle();
   backend.zero(*loss_sum_);
   ProgressBar bar(log);
   int64_t targets = 0;
-  std::string error;
-  for (int64_t next = own.first; next < own.end();) {
+  // Data ranks meet inside micro-batches, so one that has finished goes on with empty ones.
+  for (int64_t next = own.first; ranks.all_reduce(own.end() - next, Reduce::max) > 0;) {
     std::vector<Sample> samples;
+    std::string error;
     try {
       for (int64_t tokens = 0; next < own.end() && tokens < tokens_a_round; ++next) {
         const size_t before = samples.size();
@@ -29,17 +31,16 @@ Score Evaluator::score(const Sampler& split, int64_t most_documents, Log& log) {
       }
     } catch (const InputError& bad) {
       error = bad.what();
-      break;
     }
+    if (error = ranks.first_nonempty(error); !error.empty()) throw InputError("{}", error);
     for (const Sample& sample : samples) targets += sample.targets();
     batches_.pack(samples);
     job_.replica.evaluate(batches_, *loss_sum_);
     backend.synchronize();
-    const double done = static_cast<double>(next - own.first) / static_cast<double>(own.count);
+    const double done = static_cast<double>(next - own.first) / static_cast<double>(std::max<int64_t>(own.count, 1));
     bar.show(done, done, "evaluating");
   }
 
-  if (error = ranks.first_nonempty(error); !error.empty()) throw InputError("{}", error);
   targets = ranks.all_reduce(targets);
   Communicator& world = job_.devices.world();
   world.wait(backend, world.all_reduce(backend, *loss_sum_));

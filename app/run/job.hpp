@@ -17,9 +17,13 @@ struct Job : Immovable {
   Threads threads;
   Devices devices;
   RunData data;
-  MemoryPlan memory;
+  MemoryPlan memory;   ///< this rank's
+  MemoryPlan fullest;  ///< that of the rank that needs the most
   Replica replica;
 };
+
+/// Such as "weights 1.0 GiB, gradients 2.0 GiB, ...".
+std::string itemize(const MemoryPlan& memory);
 
 /// The message for a lack of memory: the sizes, and the keys that would help.
 std::string explain_memory(const Job& job, std::string_view cause);

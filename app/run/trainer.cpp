@@ -12,9 +12,9 @@ constexpr int64_t most_skipped_in_a_row = 10;
 Trainer::Trainer(Job& job)
     : job_(job),
       feed_(job.grid.data, job.data.train(), job.replica, job.config.batch.sequences),
-      optimizer_(make_optimizer(
-          job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
-          {job.devices.world(), job.devices.data(), job.devices.shards()})),
+      optimizer_(make_optimizer(job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
+                                {job.devices.world(), job.devices.data(), job.devices.shards()},
+                                job.replica.parameters().slice_gradients())),
       totals_(job.devices.backend(), DType::fp64, 1, 2),
       host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
 
@@ -58,10 +58,13 @@ StepResult Trainer::step() {
                              .compressed = job_.config.optimizer.compresses(state_.step + 1, state_.updates)};
 
   backend.zero(*totals_);
-  job_.replica.compute_gradients(batch.micro_batches, loss_sum, static_cast<float>(scale / targets));
+  const int64_t sent_before = job_.devices.data_bytes_sent();
+  job_.replica.compute_gradients(batch.micro_batches, loss_sum, static_cast<float>(scale / targets),
+                                 update.compressed ? Summed::own_samples : Summed::all_ranks);
   optimizer_->add_squared_norm(update, squared_norm);
   world.wait(backend, world.all_reduce(backend, *totals_));
   optimizer_->update(update, squared_norm);
+  const int64_t gradient_bytes = job_.devices.data_bytes_sent() - sent_before;
   job_.replica.parameters().publish();
   backend.copy(totals_->data, host_totals_->data, totals_->bytes());
 
@@ -76,6 +79,7 @@ StepResult Trainer::step() {
                           .rate = update.rate,
                           .loss_scale = scale,
                           .tokens = batch.tokens,
+                          .gradient_bytes = gradient_bytes,
                           .skipped = !std::isfinite(totals[1])};
   account_for(result);
   return result;

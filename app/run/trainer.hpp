@@ -13,7 +13,8 @@ struct StepResult {
   double rate = 0;
   double loss_scale = 1;
   int64_t tokens = 0;
-  bool skipped = false;  ///< the gradient was not finite, so the step changed nothing
+  int64_t gradient_bytes = 0;  ///< that this rank sent to other data ranks before the update's end
+  bool skipped = false;        ///< the gradient was not finite, so the step changed nothing
 };
 
 /// The optimizer and the data feed around a job's model: everything that one training step touches.
@@ -33,7 +34,7 @@ class Trainer : Immovable {
   const RunState& state() const { return state_; }
 
  private:
-  bool scales_loss() const { return job_.replica.config().state.precision == DType::fp16; }
+  bool scales_loss() const { return job_.replica.config().precision == DType::fp16; }
   void account_for(const StepResult& result);
 
   Job& job_;

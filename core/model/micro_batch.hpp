@@ -57,6 +57,8 @@ class StagedBatch {
 
   /// `samples` hold at most `most_tokens`, sources included. There may be none.
   void pack(std::span<const Sample* const> samples);
+  /// The batch where it lies, of use for its shapes.
+  const MicroBatch& shapes() const { return batch_; }
   /// This object must stay unchanged while the result is in use.
   MicroBatch upload(Stream& stream, Arena& arena) const;
 

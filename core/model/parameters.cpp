@@ -5,7 +5,12 @@
 namespace megatrain {
 namespace {
 
-constexpr int64_t aligned_elements = 128;  // 256 bytes of a 16-bit type, as cuBLASLt likes
+Rectangle region_of(const Parameter& parameter, int tensor_rank, int tensor_size) {
+  Rectangle region{{0, std::max<int64_t>(parameter.rows, 1)}, {0, parameter.cols}};
+  if (parameter.split == Split::rows) region.rows = region.rows.part(tensor_rank, tensor_size);
+  if (parameter.split == Split::columns) region.cols = region.cols.part(tensor_rank, tensor_size);
+  return region;
+}
 
 }  // namespace
 
@@ -23,14 +28,14 @@ std::vector<Rectangle> Rectangle::cover(Range elements) const {
 }
 
 int ParameterTable::open_bucket() {
-  buckets_.emplace_back().gradient_uses = 1;
+  buckets_.emplace_back();
   return static_cast<int>(buckets_.size()) - 1;
 }
 
 const Weight& ParameterTable::declare_alone(const Parameter& matrix, int64_t row_multiple) {
   for (const Entry& entry : entries_) {
     if (slices_[entry.slices.first].parameter.name != matrix.name) continue;
-    ++buckets_[entry.weight.bucket].gradient_uses;
+    buckets_[entry.weight.bucket].tied = true;
     return entry.weight;
   }
   open_bucket();
@@ -40,49 +45,46 @@ const Weight& ParameterTable::declare_alone(const Parameter& matrix, int64_t row
 const Weight& ParameterTable::declare(const std::vector<Parameter>& parts, int64_t row_multiple) {
   const int bucket = static_cast<int>(buckets_.size()) - 1;
   const Range indices{std::ssize(slices_), std::ssize(parts)};
-  int64_t size = 0;
-  for (const Parameter& part : parts) {
-    Rectangle region{{0, std::max<int64_t>(part.rows, 1)}, {0, part.cols}};
-    if (part.split == Split::rows) region.rows = region.rows.part(tensor_rank_, tensor_size_);
-    if (part.split == Split::columns) region.cols = region.cols.part(tensor_rank_, tensor_size_);
-    slices_.push_back({part, region, bucket});
-    size += region.size();
-  }
-  const int64_t cols = parts.front().is_matrix() ? slices_.back().region.cols.count : size;
-  const Tensor shape{nullptr, DType::fp32, round_up(size == 0 ? 1 : size / cols, row_multiple), cols};
-  entries_.push_back({{shape, shape, bucket}, indices, parts.front().split == Split::none});
+  const auto shape_on = [&](int rank) {
+    int64_t size = 0;
+    for (const Parameter& part : parts) size += region_of(part, rank, tensor_size_).size();
+    const int64_t cols = parts.front().is_matrix() ? region_of(parts.front(), rank, tensor_size_).cols.count : size;
+    return Tensor{nullptr, DType::fp32, round_up(size == 0 ? 1 : size / cols, row_multiple), cols};
+  };
+  for (const Parameter& part : parts) slices_.push_back({part, region_of(part, tensor_rank_, tensor_size_), bucket});
+  const Tensor shape = shape_on(tensor_rank_);
+  entries_.push_back({{shape, shape, bucket}, indices, parts.front().split == Split::none, shape_on(0).size()});
   return entries_.back().weight;
 }
 
 void ParameterTable::lay_out(int shards) {
-  int64_t offset = 0;
-  const auto place = [&](int bucket, bool replicated) {
+  for (Bucket& bucket : buckets_) bucket.size = 0;
+  for (const bool replicated : {true, false}) {
     for (const Entry& entry : entries_) {
-      if (entry.weight.bucket != bucket || entry.replicated != replicated) continue;
-      int64_t next = offset;
+      if (entry.replicated != replicated) continue;
+      Bucket& bucket = buckets_[entry.weight.bucket];
+      int64_t next = bucket.size;
       for (Slice& slice : std::span(slices_).subspan(entry.slices.first, entry.slices.count)) {
         slice.offset = next;
         next += slice.region.size();
       }
-      offset += round_up(entry.weight.value.size(), aligned_elements);
+      bucket.size += round_up(entry.room, Bucket::granule);
+      if (replicated) bucket.replicated = bucket.size;
     }
-  };
-  for (int bucket = 0; bucket < std::ssize(buckets_); ++bucket) {
-    const int64_t first = offset;
-    place(bucket, true);
-    buckets_[bucket].replicated = {first, offset - first};
-    place(bucket, false);
-    buckets_[bucket].elements = {first, round_up(offset - first, aligned_elements * shards)};
-    offset = buckets_[bucket].elements.end();
   }
+  for (Bucket& bucket : buckets_) bucket.size = round_up(bucket.size, Bucket::granule * shards);
 }
 
-void ParameterTable::bind(const Tensor& values, const Tensor& gradients) {
+void ParameterTable::bind(FunctionRef<std::pair<Tensor, Tensor>(int bucket)> memory_of) {
   for (Entry& entry : entries_) {
     const Tensor shape = entry.weight.value;
-    const Range range{slices_[entry.slices.first].offset, shape.size()};
-    entry.weight.value = values.elements(range).reshaped(shape.rows, shape.cols);
-    entry.weight.gradient = gradients.elements(range).reshaped(shape.rows, shape.cols);
+    const auto within = [&](const Tensor& memory) {
+      if (!memory) return Tensor{nullptr, memory.dtype, shape.rows, shape.cols};
+      return memory.elements({slices_[entry.slices.first].offset, shape.size()}).reshaped(shape.rows, shape.cols);
+    };
+    const auto [values, gradients] = memory_of(entry.weight.bucket);
+    entry.weight.value = within(values);
+    entry.weight.gradient = within(gradients);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/function_ref.hpp"
 #include "core/kernels/parameter_kernels.hpp"
 
 namespace megatrain {
@@ -38,7 +39,7 @@ struct Weight {
   int bucket = 0;
 };
 
-/// This tensor rank's slice of a parameter, and where it lies in the rank's flat buffers.
+/// This tensor rank's slice of a parameter, and where it lies in its bucket.
 struct Slice {
   Parameter parameter;
   Rectangle region;
@@ -46,14 +47,17 @@ struct Slice {
   int64_t offset = 0;
 };
 
-/// One layer's stretch of the flat buffers: the unit that is gathered, used and reduced.
+/// One layer's parameters, end to end: the unit that is gathered, used and reduced. These numbers are the same on all
+/// tensor ranks, so that ZeRO cuts their replicated parameters alike.
 struct Bucket {
-  Range elements;
-  Range replicated;       ///< its first part, which every tensor rank holds whole
-  int gradient_uses = 0;  ///< how often one micro-batch opens its gradients, over all the table's stages
+  static constexpr int64_t granule = 128;  ///< of weights and shards: 256 bytes of a 16-bit type, as cuBLASLt likes
+
+  int64_t size = 0;
+  int64_t replicated = 0;  ///< its first elements, which every tensor rank holds whole
+  bool tied = false;       ///< several layers use it; any other has its gradients opened once a micro-batch
 };
 
-/// The parameters that one rank's layers declare, and their layout. It holds no memory.
+/// The parameters that layers declare, and their layout on one tensor rank. It holds no memory.
 class ParameterTable : Immovable {
  public:
   ParameterTable(int tensor_rank, int tensor_size) : tensor_rank_(tensor_rank), tensor_size_(tensor_size) {}
@@ -67,16 +71,15 @@ class ParameterTable : Immovable {
   /// Stacks matrices by rows, or joins vectors. Rows of zeros pad the stack to `row_multiple`; they belong to no
   /// parameter.
   const Weight& declare(const std::vector<Parameter>& parts, int64_t row_multiple = 1);
-  /// Gives a matrix a bucket of its own, which is laid out alike on every rank that declares it. Declaring the name
-  /// again gives the same weight, which is how it is tied.
+  /// Gives a matrix a bucket of its own. Declaring the name again gives the same weight, which is how it is tied.
   const Weight& declare_alone(const Parameter& matrix, int64_t row_multiple);
 
   /// Fixes every offset, so that each bucket divides into `shards` aligned parts.
   void lay_out(int shards);
-  /// Points the weights into flat buffers of `elements()`.
-  void bind(const Tensor& values, const Tensor& gradients);
+  /// Points each bucket's weights into the values and gradients that `memory_of` gives. Empty ones lend only their
+  /// type.
+  void bind(FunctionRef<std::pair<Tensor, Tensor>(int bucket)> memory_of);
 
-  int64_t elements() const { return buckets_.back().elements.end(); }
   const std::vector<Bucket>& buckets() const { return buckets_; }
   const std::vector<Slice>& slices() const { return slices_; }
   /// The number of values in the logical tensors.
@@ -87,6 +90,7 @@ class ParameterTable : Immovable {
     Weight weight;
     Range slices;
     bool replicated;
+    int64_t room;  ///< its elements on the tensor rank that has the most
   };
 
   int tensor_rank_;
@@ -96,7 +100,7 @@ class ParameterTable : Immovable {
   std::vector<Bucket> buckets_;
 };
 
-/// The part of a slice whose fp32 master values this rank keeps. It may be empty.
+/// The part of a slice whose master values this rank keeps. It may be empty.
 struct Shard {
   const Slice* slice = nullptr;
   Range elements;  ///< within the slice, row by row

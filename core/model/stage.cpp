@@ -16,11 +16,6 @@ Boundary take_boundary(Arena& arena, const ModelConfig& model, DType precision, 
           model.encoder_layers > 0 ? take(batch.source.rows) : Tensor{}};
 }
 
-bool uses_shared_tokens(const ModelConfig& model, Range parts) {
-  return (model.source_vocab == 0 && contains(parts, 0)) || contains(parts, model.encoder_layers) ||
-         (model.tied && contains(parts, model.all_layers()));
-}
-
 std::vector<Parameter> describe_parameters(const ModelConfig& model) {
   ParameterTable table(0, 1);
   const Stage whole({model, table, {}}, all_parts(model));

@@ -18,9 +18,6 @@ inline Range all_parts(const ModelConfig& model) { return {0, model.all_layers()
 /// Takes memory for what crosses the cut before part `cut`.
 Boundary take_boundary(Arena& arena, const ModelConfig& model, DType precision, const MicroBatch& batch, int64_t cut);
 
-/// Whether these parts use `shared_token_table`.
-bool uses_shared_tokens(const ModelConfig& model, Range parts);
-
 /// Every logical tensor of the model.
 std::vector<Parameter> describe_parameters(const ModelConfig& model);
 

@@ -24,6 +24,7 @@ struct Slot {
 struct Rank {
   std::span<const Action> left;
   std::vector<Slot> slots;
+  std::vector<int> gradient_slots;  ///< the slot whose gradients each holds
   std::vector<Box> inboxes, outboxes;
   double computed = 0, exchanged = 0;  ///< when its latest action of each kind ended
 
@@ -37,8 +38,8 @@ class Replay {
   Replay(const PipelineShape& shape, std::span<const ActionList> lists, std::span<const StageTimes> stages)
       : shape_(shape), stages_(stages) {
     for (const ActionList& list : lists) {
-      ranks_.push_back({list.actions, std::vector<Slot>(list.slots), std::vector<Box>(list.inboxes),
-                        std::vector<Box>(ActionList::outboxes)});
+      ranks_.push_back({list.actions, std::vector<Slot>(list.slots), std::vector<int>(list.gradient_slots),
+                        std::vector<Box>(list.inboxes), std::vector<Box>(ActionList::outboxes)});
     }
   }
 
@@ -109,12 +110,15 @@ class Replay {
     };
     Slot& slot = rank.slots.at(action.slot);
     if (work == Work::forward) slot = {action.micro_batch, action.chunk};
+    if (work == Work::backward || work == Work::backward_input)
+      rank.gradient_slots.at(action.gradient_slot) = action.slot;
     if (joins(stage - direction)) {
       slot.inputs.emplace_back(action.inbox, Transfer{action.micro_batch, stage - direction, stage});
       rank.computed = std::max(rank.computed, rank.inboxes.at(action.inbox).ready);
     }
     const auto is_there = [&](const auto& input) { return same(rank.inboxes[input.first].contents, input.second); };
     if (slot.micro_batch != action.micro_batch || slot.chunk != action.chunk ||
+        (work != Work::forward && rank.gradient_slots.at(action.gradient_slot) != action.slot) ||
         !std::ranges::all_of(slot.inputs, is_there))
       throw Failure("stage {} lacks the data of micro-batch {}", stage, action.micro_batch);
 

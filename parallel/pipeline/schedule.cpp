@@ -97,7 +97,7 @@ class Pool {
 /// Gives each action its slot and boxes.
 void assign_memory(const PipelineShape& shape, int micro_batches, ActionList& list) {
   struct Held {
-    int slot = 0;
+    int slot = 0, gradient_slot = no_box;
     std::array<int, 2> inboxes{no_box, no_box};  ///< of activations and of gradients
   };
   std::vector<Held> held(static_cast<size_t>(micro_batches) * shape.chunks);
@@ -105,7 +105,7 @@ void assign_memory(const PipelineShape& shape, int micro_batches, ActionList& li
   const Work last = shape.backward == Backward::none    ? Work::forward
                     : shape.backward == Backward::whole ? Work::backward
                                                         : Work::backward_weights;
-  Pool slots, inboxes;
+  Pool slots, gradient_slots, inboxes;
   int sent = 0;
   for (size_t i = 0; i < list.actions.size(); ++i) {
     Action& action = list.actions[i];
@@ -116,13 +116,17 @@ void assign_memory(const PipelineShape& shape, int micro_batches, ActionList& li
 
     Held& own = held_by(action.micro_batch, action.chunk);
     if (action.work == Work::forward) own.slot = slots.take();
+    if (action.work == Work::backward || action.work == Work::backward_input) own.gradient_slot = gradient_slots.take();
     action.slot = own.slot;
+    action.gradient_slot = own.gradient_slot;
     if (action.work != Work::backward_weights) action.inbox = own.inboxes[action.work == Work::forward ? 0 : 1];
     if (action.work != last) continue;
     slots.give_back(own.slot);
+    gradient_slots.give_back(own.gradient_slot);
     for (const int box : own.inboxes) inboxes.give_back(box);
   }
   list.slots = slots.size();
+  list.gradient_slots = gradient_slots.size();
   list.inboxes = inboxes.size();
 }
 

@@ -39,9 +39,10 @@ constexpr int no_box = -1;
 struct Action {
   Work work{};
   int micro_batch = 0, chunk = 0;
-  int slot = 0;         ///< holds what the micro-batch keeps in this chunk, from its first action there to its last
-  int inbox = no_box;   ///< holds this action's input, for as long as the slot is taken
-  int outbox = no_box;  ///< takes its output
+  int slot = 0;           ///< holds what the forward pass keeps, until the micro-batch's last action in this chunk
+  int gradient_slot = 0;  ///< likewise for the backward pass
+  int inbox = no_box;     ///< holds this action's input, for as long as the slot is taken
+  int outbox = no_box;    ///< takes its output
   std::vector<Transfer> sends{}, receives{};  ///< of an exchange, which posts them together
 };
 
@@ -50,7 +51,7 @@ struct ActionList {
   static constexpr int outboxes = 2;
 
   std::vector<Action> actions;
-  int slots = 0, inboxes = 0;
+  int slots = 0, gradient_slots = 0, inboxes = 0;
 };
 
 /// A list for each rank. They finish even if every exchange blocks until its peers have posted theirs.

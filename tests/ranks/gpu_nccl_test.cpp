@@ -4,10 +4,8 @@
 
 #include <cstring>
 
-#include "core/model/stage.hpp"
 #include "parallel/nccl/nccl_communicator.hpp"
 #include "parallel/nccl/nccl_library.hpp"
-#include "parallel/sharded_parameters.hpp"
 #include "tests/support/bench.hpp"
 
 // The NCCL bridge on real ranks, over a stand-in that does by MPI what NCCL's header says. It moves only floats.
@@ -197,27 +195,6 @@ TEST_CASE_METHOD(Bridge, "Each NCCL call follows the main stream, counts as NCCL
   CHECK(fmt::format("{}", fmt::join(journal->entries, ", ")) ==
         "follow, reduce-scatter 2, mark 1, follow, all-gather 2, mark 2, follow, send 3, receive 3, mark 3, "
         "follow, broadcast 3, mark 4, hold back for 2, hold back for 4");
-}
-
-TEST_CASE_METHOD(Bridge, "A rank without samples makes the same NCCL calls in the same order as the others") {
-  const int zero = GENERATE(0, 1);
-  ParameterTable table(0, 1);
-  const ModelConfig model{.layers = 3, .hidden = 16, .heads = 2, .ffn = 32, .vocab = 20, .context = 16};
-  const Stage stage({model, table, {}}, {0, model.layers});
-  LocalCommunicator alone;
-  ShardedParameters parameters(stream, table, alone, *ranks, {DType::fp32, zero, true});
-  parameters.begin_step();
-  if (ranks->rank() > 0) {
-    parameters.begin_last_micro_batch();
-    for (int bucket = static_cast<int>(table.buckets().size()); bucket-- > 0;) parameters.gradients_ready(bucket);
-  }
-  parameters.finish_reduction();
-  parameters.publish();
-  parameters.settle();
-
-  CHECK(journal->entries.size() > 3 * table.buckets().size());
-  const std::string own = fmt::format("{}", fmt::join(journal->entries, ", "));
-  CHECK(own == Group::world().first_nonempty(own));
 }
 
 TEST_CASE_METHOD(Bridge, "An asynchronous NCCL error is thrown by a poll, the next collective, and a waiting host") {

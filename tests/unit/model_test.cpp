@@ -76,7 +76,7 @@ class Model {
         positions_(bench.backend(), config, longest),
         workspace_{new_arena(), new_arena()} {
     for (const Range range : parts) stages.emplace_back(Blueprint{config_, table_, {1}}, range);
-    parameters_.emplace(bench.backend(), table_, alone_, alone_, ShardedParameters::Options{bench.precision()});
+    parameters_.emplace(bench.backend(), table_, ShardedParameters::Options{bench.precision()});
     loss_ = bench.put({1, 1}, DType::fp64);
 
     Bench source(cpu, DType::bf16);  // numbers that every precision holds
@@ -121,7 +121,7 @@ class Model {
     for (const Shard& shard : parameters_->shards())
       result.gradients[shard.slice->parameter.name] = bench_.get(shard.gradient);
     bench_.backend().zero(loss_);
-    parameters_->begin_step();
+    parameters_->begin_step(1);
     batches_.clear();
     arenas_.clear();
     memories_.resize(2);  // the workspace's
@@ -331,12 +331,16 @@ class OneThread : Immovable {
 TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]") {
   const OneThread one_thread;
   const DType precision = GENERATE(DType::fp32, DType::bf16, DType::fp16);
-  const ReplicaConfig config{each_family(precision), {precision}, {1}, most_tokens, longest};
+  const ReplicaConfig config{.model = each_family(precision),
+                             .precision = precision,
+                             .seed = {1},
+                             .micro_tokens = most_tokens,
+                             .longest = longest};
   const Group world = Group::world();
   const ProcessGrid grid(world);
   const Devices devices(grid, DeviceChoice::automatic);
   Backend& backend = devices.backend();
-  Replica replica(devices, config, plan_memory(devices, config));
+  Replica replica(devices, config, plan_memory(backend, config, grid.place));
   replica.parameters().initialize(config.seed);
   replica.parameters().adopt_masters();
   const auto optimizer = make_optimizer(backend, {.betas = {0.9, 0.98}, .eps = 1e-6}, replica.parameters().shards(),

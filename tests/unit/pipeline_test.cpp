@@ -50,7 +50,7 @@ TEST_CASE("Short pipelines finish with unbuffered sends on every count of micro-
     const std::vector<ActionList> lists = proven_schedule(shape, micro_batches);
     CAPTURE(shape.ranks, shape.chunks, shape.backward, micro_batches);
     REQUIRE(std::ranges::equal(lists, planned, [](const ActionList& list, const ActionList& most) {
-      return list.slots <= most.slots && list.inboxes <= most.inboxes;
+      return list.slots <= most.slots && list.gradient_slots <= most.gradient_slots && list.inboxes <= most.inboxes;
     }));
   }
 }
