@@ -1,5 +1,7 @@
 #include "io/sampling/document_set.hpp"
 
+#include "io/sampling/permutation.hpp"
+
 namespace megatrain {
 
 DocumentSet DocumentSet::hold_out(int64_t count) {
@@ -10,28 +12,28 @@ DocumentSet DocumentSet::hold_out(int64_t count) {
     return ids;
   };
   int64_t kept = std::max<int64_t>(size() - count, 0);
-  while (kept > 0 && kept < size() && std::ranges::equal(contents(kept - 1), contents(kept))) --kept;
+  while (corpus->facts().has_hash_order && kept > 0 && kept < size() && contents(kept - 1) == contents(kept)) --kept;
   const DocumentSet held{corpus, {places.first + kept, size() - kept}};
   places.count = kept;
   return held;
 }
 
-std::vector<int64_t> DocumentSet::others() const {
-  std::vector<int64_t> documents;
-  for (const Range range : {Range{0, places.first}, Range{places.end(), corpus->size() - places.end()}}) {
-    for (int64_t place = range.first; place < range.end(); ++place) documents.push_back(corpus->in_hash_order(place));
+DocumentOrder::DocumentOrder(const DocumentSet& set, bool shuffle, RandomKey key)
+    : set_(set), shuffle_(shuffle), key_(key) {
+  if (shuffle || !set.corpus->facts().has_hash_order) return;
+  for (const Range others : {Range{0, set.places.first}, Range{set.places.end(), set.corpus->size() - set.places.end()}}) {
+    for (int64_t place = others.first; place < others.end(); ++place)
+      kept_before_.push_back(set.corpus->in_hash_order(place));
   }
-  std::ranges::sort(documents);
-  return documents;
+  std::ranges::sort(kept_before_);
+  for (int64_t i = 0; i < std::ssize(kept_before_); ++i) kept_before_[i] -= i;
 }
 
-int64_t DocumentSet::count_longer_than(int64_t tokens) const {
-  if (corpus->facts().longest <= tokens) return 0;
-  const auto is_longer = [&](int64_t index) { return corpus->document(index).count > tokens; };
-  int64_t count = 0;
-  for (int64_t index = 0; index < corpus->size(); ++index)
-    count += is_longer(index) ? 1 : 0;  // in file order, for speed
-  return count - std::ranges::count_if(others(), is_longer);
+int64_t DocumentOrder::document(int64_t number) const {
+  const int64_t index = number % set_.size();
+  if (shuffle_) return set_.document(permute(key_, number / set_.size(), index, set_.size()));
+  if (!set_.corpus->facts().has_hash_order) return set_.document(index);
+  return index + (std::ranges::upper_bound(kept_before_, index) - kept_before_.begin());
 }
 
 }  // namespace megatrain

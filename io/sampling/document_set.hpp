@@ -2,12 +2,13 @@
 
 #include <vector>
 
+#include "core/random.hpp"
 #include "io/corpus/corpus.hpp"
 
 namespace megatrain {
 
-/// A split: a range of a corpus in hash order. It does not depend on the seed, on how the file is sorted, or on
-/// where a protein is repeated.
+/// A split: a range of a corpus's documents, in hash order if it has one. Then it does not depend on how the file is
+/// sorted, or on where a document is repeated.
 struct DocumentSet {
   const Corpus* corpus = nullptr;
   Range places;
@@ -18,12 +19,24 @@ struct DocumentSet {
   /// The corpus's number for this set's document `index`.
   int64_t document(int64_t index) const { return corpus->in_hash_order(places.first + index); }
 
-  /// Removes the last `count` documents and any repeats of them, and gives those.
+  /// Removes the last `count` documents and, in hash order, any repeats of them, and gives those.
   DocumentSet hold_out(int64_t count);
+};
 
-  /// The corpus's other documents, in rising order.
-  std::vector<int64_t> others() const;
-  int64_t count_longer_than(int64_t tokens) const;
+/// The order in which training visits a set: a new one each epoch, or the file's.
+class DocumentOrder {
+ public:
+  DocumentOrder(const DocumentSet& set, bool shuffle, RandomKey key);
+
+  const DocumentSet& set() const { return set_; }
+  /// The corpus's document for a sample number.
+  int64_t document(int64_t number) const;
+
+ private:
+  DocumentSet set_;
+  bool shuffle_;
+  RandomKey key_;
+  std::vector<int64_t> kept_before_;  ///< unshuffled: for each document that is not ours, the number of ours before it
 };
 
 }  // namespace megatrain

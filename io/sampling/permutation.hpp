@@ -6,6 +6,11 @@
 
 namespace megatrain {
 
+/// Uniform on [0, count).
+inline int64_t below(uint32_t bits, int64_t count) {
+  return static_cast<int64_t>(uint64_t{bits} * static_cast<uint64_t>(count) >> 32);
+}
+
 /// Where an epoch's shuffle of [0, size) puts `index`, in O(1) memory. It is a Feistel network on the next even
 /// number of bits, applied until the result is in range.
 inline int64_t permute(RandomKey key, int64_t epoch, int64_t index, int64_t size) {

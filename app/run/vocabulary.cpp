@@ -1,0 +1,205 @@
+#include "app/run/vocabulary.hpp"
+
+#include <set>
+
+#include "app/run/saved_model.hpp"
+
+namespace megatrain {
+namespace {
+
+constexpr int64_t most_vocab = 1 << 24;
+constexpr int64_t gpt2_end = 50256;
+
+/// One side's tokenizer, and who asked for it.
+class Choice {
+ public:
+  const SharedTokenizer& tokenizer() const { return tokenizer_; }
+  uint64_t fingerprint() const { return fingerprint_; }
+
+  void offer(const SharedTokenizer& other, const std::string& origin) {
+    if (!other) return;
+    const uint64_t fingerprint = other->fingerprint();
+    if (!tokenizer_) {
+      tokenizer_ = other;
+      origin_ = origin;
+      fingerprint_ = fingerprint;
+    }
+    if (fingerprint == fingerprint_) return;
+    throw InputError(
+        "The tokenizers differ: {} has {} ({:016x}), and {} has {} ({:016x}).\nThe same id would stand for different "
+        "tokens. Use data and a model that share one tokenizer.",
+        origin_, tokenizer_->title(), fingerprint_, origin, other->title(), fingerprint);
+  }
+
+ private:
+  SharedTokenizer tokenizer_;
+  std::string origin_;
+  uint64_t fingerprint_ = 0;
+};
+
+const InputSide* find_side(std::span<const DataInput> inputs, FunctionRef<bool(CorpusFormat)> is_wanted) {
+  for (const DataInput& input : inputs) {
+    for (const InputSide& side : input.sides) {
+      if (!side.names.empty() && is_wanted(side.preview.format)) return &side;
+    }
+  }
+  return nullptr;
+}
+
+/// One that is not supported does no harm unless there is text for it to encode.
+TokenizerPair tokenizers_of_start(const Config& config, bool has_text, Log& log) {
+  try {
+    return config.start ? config.start->tokenizers() : TokenizerPair{};
+  } catch (const InputError& error) {
+    if (has_text && config.data.tokenizer.empty()) throw;
+    log.say("Warning: the data is not checked against the model's tokenizer. {}", error.what());
+    return {};
+  }
+}
+
+/// That of each family's published models, for synthetic data.
+int64_t usual_vocab(Family family) {
+  switch (family) {
+    case Family::esm: return 33;
+    case Family::bert: return 30522;
+    case Family::roberta:
+    case Family::bart: return 50265;
+    case Family::llama: return 128256;
+    default: return gpt2_end + 1;
+  }
+}
+
+/// The ids that one token table must hold, going by the corpora that index it.
+int64_t ids_needed(const Config& config, std::span<const SurveyedCorpus> corpora) {
+  if (corpora.empty()) return usual_vocab(config.model.family);
+  const SpecialIds& special = config.model.special;
+  int64_t needed = std::max({special.begin, special.end, special.pad, special.mask, special.decoder_start}) + 1;
+  for (const auto& [corpus, survey, is_source] : corpora) {
+    if (is_source && config.model.source_vocab > 0) continue;
+    const int64_t implied = corpus->facts().vocabulary;
+    if (implied < 0 && survey.max_id < 0) {
+      throw InputError(
+          "{}: {} holds ids without a tokenizer, and is too large to search for the highest. Set model.vocab or "
+          "data.tokenizer.",
+          config.file, corpus->name());
+    }
+    needed = std::max(needed, implied >= 0 ? implied : survey.max_id + 1);
+  }
+  return std::min(needed, most_vocab - 1);
+}
+
+/// What corpora of ids say of the special ones, where no tokenizer does.
+SpecialIds implied_special(std::span<const SurveyedCorpus> corpora) {
+  for (const auto& [corpus, survey, is_source] : corpora) {
+    const CorpusFacts& facts = corpus->facts();
+    if (is_source) continue;
+    if (facts.origin == CorpusFormat::fairseq) return {.begin = 0, .end = facts.delimiter, .pad = 1};
+    if (facts.origin == CorpusFormat::tfrecord && survey.max_id >= gpt2_end) return {.end = gpt2_end};
+    if (const int64_t end = std::max(facts.delimiter, survey.last_id); end >= 0) return {.end = end};
+  }
+  return {};
+}
+
+void fill_in_special(Config& config, const SpecialIds& found, bool from_tokenizer) {
+  // A config.json often keeps its class's default ids, whatever the tokenizer. Only its padding id shapes the model.
+  const bool is_imported = from_tokenizer && config.start && config.start->hub_folder() != nullptr;
+  for (const auto role : {&SpecialIds::begin, &SpecialIds::end, &SpecialIds::pad, &SpecialIds::mask}) {
+    int64_t& id = config.model.special.*role;
+    if (role == &SpecialIds::pad && config.start) continue;
+    if (found.*role >= 0 && (id < 0 || (is_imported && id == config.start->config().special.*role))) id = found.*role;
+  }
+}
+
+void require_room(const Config& config, const std::string& key, int64_t rows, const Tokenizer& tokenizer) {
+  if (rows >= tokenizer.size()) return;
+  throw InputError("{}: {} = {} is less than the {} tokens of {}.", config.where(key), key, rows, tokenizer.size(),
+                   tokenizer.title());
+}
+
+/// The ids that the samplers put into a sample themselves.
+void require_special(const Config& config) {
+  const ModelConfig& model = config.model;
+  const SpecialIds& special = model.special;
+  if (model.objective == Objective::seq2seq && special.decoder_start < 0) {
+    throw InputError("{}: neither the data nor a tokenizer says which id starts the decoder. Set model.special.decoder_start.",
+                     config.file);
+  }
+  if (!config.sampling.document_ends && special.end < 0) {
+    throw InputError(
+        "{}: objective.document_ends = false, and neither the data nor a tokenizer says which id ends a document. Set "
+        "model.special.end.",
+        config.where("objective.document_ends"));
+  }
+  for (const auto& [role, id] : {std::pair{"begin", special.begin},
+                                 {"end", special.end},
+                                 {"pad", special.pad},
+                                 {"mask", special.mask},
+                                 {"decoder_start", special.decoder_start}}) {
+    const std::string key = fmt::format("model.special.{}", role);
+    if (id >= model.vocab)
+      throw InputError("{}: {} = {} is outside the vocabulary of {} tokens.", config.where(key), key, id, model.vocab);
+  }
+}
+
+}  // namespace
+
+void choose_tokenizers(const Group& world, Config& config, std::span<const DataInput> inputs, Log& log) {
+  DataConfig& data = config.data;
+  const bool masked = config.model.objective == Objective::masked;
+  std::array<Choice, 2> choices;  // target and source
+  const auto offer_both = [&](const TokenizerPair& pair, const std::string& origin) {
+    choices[0].offer(pair.target, origin);
+    choices[1].offer(pair.for_source(), origin);
+  };
+  offer_both(tokenizers_of_start(config, find_side(inputs, is_text) != nullptr, log), "model.from = " + config.from.string());
+  if (!data.tokenizer.empty()) {
+    offer_both({load_tokenizer(world, {data.tokenizer.name, data.tokenizer.merges, masked})},
+               "data.tokenizer = " + data.tokenizer.name);
+  }
+
+  std::set<std::pair<size_t, std::string>> seen;  // shards share theirs, and a vocabulary is slow to read
+  for (const DataInput& input : inputs) {
+    for (size_t i = 0; i < input.sides.size(); ++i) {
+      const auto& [names, dictionary, preview] = input.sides[i];
+      if (!dictionary.empty() && seen.emplace(i, dictionary).second)
+        choices[i].offer(load_tokenizer(world, {dictionary.string(), "", masked}), dictionary.string());
+      if (!preview.tokenizer.empty() && seen.emplace(i, preview.tokenizer).second)
+        choices[i].offer(tokenizer_from_description(preview.tokenizer, names[0].string()), names[0].string());
+    }
+  }
+
+  if (!choices[0].tokenizer() && !choices[1].tokenizer()) {
+    if (const InputSide* text = find_side(inputs, [](CorpusFormat format) { return is_text(format) && format != CorpusFormat::fasta; })) {
+      throw InputError(
+          "{}: {} is text, which needs a tokenizer. Set data.tokenizer to \"bytes\", or to a tokenizer's file or folder.",
+          config.file, text->names[0].string());
+    }
+    if (find_side(inputs, is_text) != nullptr) offer_both({load_tokenizer(world, data.tokenizer = {"esm"})}, "FASTA");
+  }
+  data.tokenizers = {choices[choices[0].tokenizer() ? 0 : 1].tokenizer()};
+  if (choices[0].tokenizer() && choices[1].fingerprint() != choices[0].fingerprint())
+    data.tokenizers.source = choices[1].tokenizer();
+}
+
+void resolve_vocabulary(Config& config, std::span<const SurveyedCorpus> corpora, Log& log) {
+  ModelConfig& model = config.model;
+  const auto& [target, source] = config.data.tokenizers;
+  fill_in_special(config, target ? target->special() : implied_special(corpora), target != nullptr);
+  if (model.objective == Objective::seq2seq && model.special.decoder_start < 0) model.special.decoder_start = model.special.end;
+
+  if (source && model.source_vocab == 0) model.source_vocab = source->size();
+  const bool lacks_mask = model.objective == Objective::masked && model.special.mask < 0;
+  if (model.vocab == 0) {
+    const bool adds_mask = lacks_mask && (target || !corpora.empty());
+    model.vocab = (target ? target->size() : ids_needed(config, corpora)) + (adds_mask ? 1 : 0);
+  }
+  if (target) require_room(config, "model.vocab", model.vocab, *target);
+  if (target && model.source_vocab > 0) require_room(config, "model.source_vocab", model.source_vocab, source ? *source : *target);
+  if (lacks_mask) {
+    model.special.mask = model.vocab - 1;
+    log.say("Note: no mask token is known, so the mask is the last id, {}. model.special.mask names another.", model.special.mask);
+  }
+  require_special(config);
+}
+
+}  // namespace megatrain
