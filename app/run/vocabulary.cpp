@@ -103,10 +103,11 @@ SpecialIds implied_special(std::span<const SurveyedCorpus> corpora) {
 void fill_in_special(Config& config, const SpecialIds& found, bool from_tokenizer) {
   // A config.json often keeps its class's default ids, whatever the tokenizer. Only its padding id shapes the model.
   const bool is_imported = from_tokenizer && config.start && config.start->hub_folder() != nullptr;
+  const int64_t vocab = config.model.vocab > 0 ? config.model.vocab : most_vocab;
   for (const auto role : {&SpecialIds::begin, &SpecialIds::end, &SpecialIds::pad, &SpecialIds::mask}) {
     int64_t& id = config.model.special.*role;
-    if (role == &SpecialIds::pad && config.start) continue;
-    if (found.*role >= 0 && (id < 0 || (is_imported && id == config.start->config().special.*role))) id = found.*role;
+    if (found.*role < 0 || found.*role >= vocab || (role == &SpecialIds::pad && config.start)) continue;
+    if (id < 0 || (is_imported && id == config.start->config().special.*role)) id = found.*role;
   }
 }
 
@@ -116,15 +117,10 @@ void require_room(const Config& config, const std::string& key, int64_t rows, co
                    tokenizer.title());
 }
 
-/// The ids that the samplers put into a sample themselves.
-void require_special(const Config& config) {
+void require_special(const Config& config, bool has_documents) {
   const ModelConfig& model = config.model;
   const SpecialIds& special = model.special;
-  if (model.objective == Objective::seq2seq && special.decoder_start < 0) {
-    throw InputError("{}: neither the data nor a tokenizer says which id starts the decoder. Set model.special.decoder_start.",
-                     config.file);
-  }
-  if (!config.sampling.document_ends && special.end < 0) {
+  if (!config.sampling.document_ends && special.end < 0 && has_documents) {
     throw InputError(
         "{}: objective.document_ends = false, and neither the data nor a tokenizer says which id ends a document. Set "
         "model.special.end.",
@@ -188,18 +184,22 @@ void resolve_vocabulary(Config& config, std::span<const SurveyedCorpus> corpora,
   if (model.objective == Objective::seq2seq && model.special.decoder_start < 0) model.special.decoder_start = model.special.end;
 
   if (source && model.source_vocab == 0) model.source_vocab = source->size();
-  const bool lacks_mask = model.objective == Objective::masked && model.special.mask < 0;
+  // The id that the objective cannot do without.
+  const bool masked = model.objective == Objective::masked;
+  int64_t& needed = masked ? model.special.mask : model.special.decoder_start;
+  const bool lacks_it = model.objective != Objective::causal && needed < 0;
   if (model.vocab == 0) {
-    const bool adds_mask = lacks_mask && (target || !corpora.empty());
-    model.vocab = (target ? target->size() : ids_needed(config, corpora)) + (adds_mask ? 1 : 0);
+    const bool adds_it = lacks_it && (target || !corpora.empty());
+    model.vocab = (target ? target->size() : ids_needed(config, corpora)) + (adds_it ? 1 : 0);
   }
   if (target) require_room(config, "model.vocab", model.vocab, *target);
   if (target && model.source_vocab > 0) require_room(config, "model.source_vocab", model.source_vocab, source ? *source : *target);
-  if (lacks_mask) {
-    model.special.mask = model.vocab - 1;
-    log.say("Note: no mask token is known, so the mask is the last id, {}. model.special.mask names another.", model.special.mask);
+  if (lacks_it) {
+    needed = model.vocab - 1;
+    log.say("Note: nothing says which id is the {}, so it is the last, {}. model.special.{} can name another.",
+            masked ? "mask" : "decoder's start", needed, masked ? "mask" : "decoder_start");
   }
-  require_special(config);
+  require_special(config, !corpora.empty());
 }
 
 }  // namespace megatrain

@@ -1,0 +1,48 @@
+"""Small corpora of ids, in other programs' formats."""
+
+import random
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+Documents = Sequence[Sequence[int]]
+UINT16 = 8
+
+
+def random_documents(count: int, words: range, end: int, longest: int = 30, seed: int = 0) -> list[list[int]]:
+    generator = random.Random(seed)
+    return [[*generator.choices(words, k=generator.randint(3, longest)), end] for _ in range(count)]
+
+
+def write_indexed(prefix: Path, documents: Documents, megatron: bool = True) -> Path:
+    """An MMIDIDX pair, as Megatron or fairseq writes it."""
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    lengths = np.array([len(document) for document in documents], "<i4")
+    count = len(documents)
+    index = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, UINT16, count) + (struct.pack("<Q", count + 1) if megatron else b"")
+    index += lengths.tobytes() + (2 * (np.cumsum(lengths) - lengths)).astype("<i8").tobytes()
+    Path(f"{prefix}.idx").write_bytes(index + (np.arange(count + 1, dtype="<i8").tobytes() if megatron else b""))
+    Path(f"{prefix}.bin").write_bytes(np.array([i for document in documents for i in document], "<u2").tobytes())
+    return prefix
+
+
+def write_dictionary(path: Path, words: Sequence[str]) -> None:
+    path.write_text("".join(f"{word} 1\n" for word in words))
+
+
+def write_sparse(prefix: Path, empty_documents: int, lengths: Sequence[int], ids: dict[int, Sequence[int]]) -> Path:
+    """A Megatron corpus that takes no room: empty documents, then some of zeros, with `ids` at their offsets."""
+    count = len(lengths)
+    with Path(f"{prefix}.idx").open("wb") as index:
+        index.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, UINT16, count, empty_documents + count + 1))
+        index.write(np.array(lengths, "<i4").tobytes() + (2 * (np.cumsum(lengths) - lengths)).astype("<i8").tobytes())
+        index.seek(8 * empty_documents, 1)
+        index.write(np.arange(count + 1, dtype="<i8").tobytes())
+    with Path(f"{prefix}.bin").open("wb") as stream:
+        stream.truncate(2 * sum(lengths))
+        for offset, run in ids.items():
+            stream.seek(2 * offset)
+            stream.write(np.array(run, "<u2").tobytes())
+    return prefix

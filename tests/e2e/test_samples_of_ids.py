@@ -1,0 +1,300 @@
+"""The samples of each objective, from corpora in any format, alone or blended."""
+
+import json
+import re
+import tomllib
+from collections import Counter
+from itertools import groupby
+from pathlib import Path
+
+import h5py
+import pytest
+
+from id_files import random_documents, write_dictionary, write_indexed, write_sparse
+from program import REPOSITORY, megatrain
+from proteins import ESM
+from workspace import NO_VALIDATION, Run
+
+END = 99
+DOCUMENTS = random_documents(40, range(4, 90), END)
+CAUSAL = ("model.preset=gpt2", "data.seq_len=16")
+SEQ2SEQ = ("model.preset=bart-base",)
+IN_ORDER = ("data.shuffle=false", NO_VALIDATION, "batch.sequences=1")
+BYTES_END = 256
+
+
+def fixture(name: str) -> Path:
+    folder = REPOSITORY.parent / "shared/corpora"
+    if not folder.exists():
+        pytest.skip("../shared/corpora, with files from each format's own writer, is not here")
+    return folder / name
+
+
+def expected_ids(name: str) -> list[list[int]]:
+    return json.loads(fixture(f"{name}.expected.json").read_text())["ids"]
+
+
+def windows(documents, length: int) -> list[dict]:
+    """The whole windows of the joined documents."""
+    stream = [i for document in documents for i in document]
+    owners = [number for number, document in enumerate(documents) for _ in document]
+    return [
+        {
+            "input": stream[at : at + length],
+            "labels": stream[at + 1 : at + length + 1],
+            "segments": [len(list(run)) for _, run in groupby(owners[at : at + length])],
+        }
+        for at in range(0, len(stream) - length, length)
+    ]
+
+
+def first(run: Run, count: int, *settings: str) -> list[dict]:
+    samples = run.batches(1, count, "batch.sequences=1", *settings)
+    return [{key: value for key, value in sample.items() if key != "step"} for sample in samples]
+
+
+def restored(sample: dict) -> list[int]:
+    return [i if label == -100 else label for i, label in zip(sample["input"], sample["labels"], strict=True)]
+
+
+def resolved(run: Run) -> dict:
+    return tomllib.loads((run.folder / "config.toml").read_text())
+
+
+@pytest.fixture
+def causal(workspace) -> Run:
+    return workspace.run("run", *CAUSAL, f"data.train={write_indexed(workspace.folder / 'ids', DOCUMENTS)}")
+
+
+@pytest.fixture
+def translation(workspace) -> Run:
+    """A fairseq folder whose source has 14 ids and whose target has 10."""
+    for language, words, seed in (("de", "abcdefghij", 1), ("en", "ABCDEF", 2)):
+        for split, count in (("train", 20), ("valid", 5)):
+            documents = random_documents(count, range(4, 4 + len(words)), 2, longest=9, seed=seed)
+            write_indexed(workspace.folder / f"de-en/{split}.de-en.{language}", documents, megatron=False)
+        write_dictionary(workspace.folder / f"de-en/dict.{language}.txt", words)
+    return workspace.run("run", *SEQ2SEQ, "data.train=de-en")
+
+
+def test_an_epoch_of_windows_has_each_fixed_cut_of_the_stream_once(causal):
+    expected = windows(DOCUMENTS, 16)
+    assert first(causal, 2 * len(expected), *IN_ORDER) == 2 * expected
+    shuffled = first(causal, 2 * len(expected), NO_VALIDATION)
+    epochs = shuffled[: len(expected)], shuffled[len(expected) :]
+    assert expected != epochs[0] != epochs[1]
+    assert [sorted(epoch, key=str) for epoch in epochs] == 2 * [sorted(expected, key=str)]
+
+
+def test_windows_can_go_without_isolation_and_without_a_loss_at_document_ends(causal):
+    samples = first(causal, 9, *IN_ORDER, "data.isolate_documents=false", "objective.document_ends=false")
+    assert samples == [
+        {"input": w["input"], "labels": [-100 if i == END else j for i, j in zip(w["input"], w["labels"], strict=True)]}
+        for w in windows(DOCUMENTS, 16)[:9]
+    ]
+
+
+def test_windows_hold_out_the_end_of_the_stream_and_evaluation_scores_all_of_that(causal):
+    causal.train("run.steps=1")
+    tokens = sum(map(len, DOCUMENTS))
+    held = next(n for n in (sum(map(len, DOCUMENTS[-count:])) for count in range(1, 40)) if n >= round(0.1 * tokens))
+    assert causal.metric("valid_targets") == [held - 1]
+    kept = windows(DOCUMENTS, 16)[: (tokens - held - 1) // 16]
+    assert first(causal, 2 * len(kept), "data.shuffle=false", "run.dir=other") == 2 * kept
+    assert resolved(causal)["model"]["vocab"] == END + 1
+
+
+def test_a_causal_model_reads_proteins_one_a_sample_and_is_scored_on_all_of_a_long_one(workspace):
+    workspace.use_proteins(["MKTAY", "ACDEFGHIKLMNPQRSTVWY"])
+    run = workspace.run("run", *CAUSAL, NO_VALIDATION, "data.valid=proteins.fasta")
+    short, long = ([ESM.begin, *ESM.encode(protein), ESM.end] for protein in workspace.proteins)
+    samples = {(*sample["input"], sample["labels"][-1]) for sample in run.batches(1, 20)}
+    assert samples == {tuple(short), *(tuple(long[start : start + 17]) for start in range(6))}
+    assert "1 protein longer than 15 residues" in run.train("run.steps=1")
+    assert run.metric("valid_targets") == [6 + 21]
+
+
+def test_text_gets_an_end_token_after_each_document(workspace):
+    texts = ["One line.\nAnd its next.", "Zwei 🙂", "Three is the longest of them all, by far."]
+    workspace.write("a.txt", "\n\n".join(texts) + "\n")
+    workspace.write("a.jsonl", "".join(json.dumps({"body": text}) + "\n" for text in texts))
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, "data.tokenizer=bytes")
+    expected = windows([[*text.encode(), BYTES_END] for text in texts], 16)
+    assert first(run, 4, "data.train=a.txt") == first(run, 4, "data.train=a.jsonl", "data.field=body") == expected
+    lines = first(run, 2, "data.train=a.txt", "data.documents=line", "data.samples=documents")
+    assert [sample["labels"] for sample in lines] == [[*b"ne line.", BYTES_END], [*b"nd its next.", BYTES_END]]
+
+
+@pytest.mark.parametrize("name", ["megatron-mmap/emptydocs_text_document", "megatron-legacy/lazy_text_sentence"])
+def test_windows_of_megatrons_own_files_restart_at_its_documents(workspace, name):
+    expected = windows(expected_ids(name), 16)
+    assert first(workspace.run("run", *CAUSAL, *IN_ORDER), len(expected), f"data.train={fixture(name)}") == expected
+
+
+def test_the_texts_of_an_llmc_shard_start_at_its_delimiter(workspace):
+    (stream,) = expected_ids("llmc/llama3_train")
+    starts = [at for at, i in enumerate(stream) if i == 128000]
+    expected = windows([stream[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)], 16)
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={fixture('llmc/llama3_train.bin')}")
+    assert first(run, len(expected)) == expected
+
+
+def test_a_tfrecord_is_one_sample(workspace):
+    records = [r for name in ("0_0_64", "1_0_64", "2_27") for r in expected_ids(f"gpt-neo-tfrecord/sample_{name}")]
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={fixture('gpt-neo-tfrecord/*.tfrecords')}")
+    samples = first(run, len(records), "data.seq_len=32")
+    assert [(s["input"], s["labels"]) for s in samples] == [(record[:-1], record[1:]) for record in records]
+    assert [len(s["segments"]) for s in samples] == [1 + record[:-2].count(50256) for record in records]
+
+
+def test_roberta_on_a_fairseq_folder_adds_s_and_mask_and_draws_only_real_words(workspace):
+    documents = expected_ids("fairseq-mmap/train")
+    lines = fixture("fairseq-mmap/dict.txt").read_text().splitlines()
+    words = {4 + i for i, line in enumerate(lines) if not line.startswith("madeupword")}
+    run = workspace.run("run", f"data.train={fixture('fairseq-mmap')}", "objective.mask_rate=1")
+    samples = first(run, len(documents), "data.shuffle=false", "data.seq_len=8000")
+    assert list(map(restored, samples)) == [[0, *document] for document in documents]
+    assert {i for sample in samples for i in sample["input"][1:-1]} == {*words, 32}
+    assert {(s["input"][0], s["input"][-1], len(s["input"])) for s in first(run, 9, "data.seq_len=8")} == {(0, 2, 8)}
+
+    assert "27 documents to train on, 7 to validate" in run.train("run.steps=1", f"data.train={fixture('fairseq-lazy')}")
+    assert resolved(run)["model"]["vocab"] == 25
+    assert run.metric("valid_targets") == [3309 - 7 - 1]  # neither </s> nor the one <unk>
+
+
+def test_a_masked_model_on_bare_ids_takes_the_last_id_as_its_mask_and_says_so(workspace):
+    run = workspace.run("run", f"data.train={write_indexed(workspace.folder / 'ids', DOCUMENTS)}", "model.vocab=120")
+    samples = first(run, 40, *IN_ORDER, "objective.mask_rate=1")
+    assert list(map(restored, samples)) == DOCUMENTS
+    assert Counter(i for sample in samples for i in sample["input"]).most_common(1)[0][0] == 119
+    assert {sample["labels"][-1] for sample in samples} == {-100}
+    assert "is the mask, so it is the last, 119" in run.train("run.steps=1")
+
+
+def test_the_decoder_reads_the_labels_behind_the_end_token(workspace):
+    sources, targets = (expected_ids(f"fairseq-pairs/train.src-tgt.{side}")[:50] for side in ("src", "tgt"))
+    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, f"data.train={fixture('fairseq-pairs')}")
+    assert first(run, 50) == [
+        {"source": source, "input": [2, *target[:-1]], "labels": target}
+        for source, target in zip(sources, targets, strict=True)
+    ]
+
+
+def test_separate_dictionaries_get_separate_tables_and_a_step_counts_both_sides(workspace, translation):
+    assert "20 pairs to train on, 5 to validate" in translation.train("run.steps=1", ranks=2)
+    assert [resolved(translation)["model"][key] for key in ("vocab", "source_vocab")] == [10, 14]
+    assert translation.metric("tokens") == [sum(len(s["source"]) + len(s["input"]) for s in translation.batches(1, 1))]
+
+    for language in ("de", "en"):
+        write_dictionary(workspace.folder / f"de-en/dict.{language}.txt", "abcdefghij")
+    assert "data.tokenizer was" in translation.refusal("run.steps=2")
+    shared = workspace.run("shared", *SEQ2SEQ, "data.train=de-en")
+    shared.train("run.steps=1")
+    assert resolved(shared)["model"].get("source_vocab", 0) == 0
+
+
+def test_long_pairs_lose_their_ends_and_are_counted(workspace):
+    workspace.write("a.de", "eins\nzwei und noch mehr\ndrei\n")
+    workspace.write("a.en", "one\ntwo\nthree and more\n")
+    pair = "data.train={source = a.de, target = a.en}"
+    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, pair, "data.tokenizer=bytes", "data.seq_len=8")
+    assert [(sample["source"], sample["labels"]) for sample in first(run, 3)] == [
+        ([*b"eins", BYTES_END], [*b"one", BYTES_END]),
+        ([*b"zwei un", BYTES_END], [*b"two", BYTES_END]),
+        ([*b"drei", BYTES_END], [*b"three an"]),
+    ]
+    assert "2 pairs of the train split with a side longer than 8 tokens" in run.train("run.steps=1")
+
+
+def test_a_blend_keeps_its_weights_and_each_source_has_its_own_epochs(workspace):
+    workspace.write("a.txt", "\n".join(letter * 15 for letter in "xyz"))
+    write_indexed(workspace.folder / "ids", DOCUMENTS)
+    blend = '[{path = "a.txt", weight = 3}, {path = "ids", weight = 7}]'
+    settings = ("data.tokenizer=bytes", "data.documents=line", "data.samples=documents", "data.seq_len=40")
+    run = workspace.run("run", *CAUSAL, *settings, NO_VALIDATION, f"data.train={blend}", f"data.valid={blend}")
+    samples = [[*sample["input"], sample["labels"][-1]] for sample in first(run, 200)]
+    is_text = [sample[-1] == BYTES_END for sample in samples]
+    assert all(abs(sum(is_text[a:b]) - 0.3 * (b - a)) < 1 for b in range(201) for a in range(b))
+    texts = [chr(sample[0]) for sample in samples if sample[-1] == BYTES_END]
+    assert {"".join(sorted(texts[at : at + 3])) for at in range(0, 60, 3)} == {"xyz"}
+    ids = [sample for sample in samples if sample[-1] == END]
+    assert sorted(ids[:40]) == sorted(ids[40:80]) == sorted(DOCUMENTS)
+
+    told = run.train()
+    assert "a.txt: 3 documents, 30% of the samples, 7 epochs" in told
+    assert "ids: 40 documents, 70% of the samples, 1.2" in told
+    assert run.metric("valid_targets") == [3 * 15 + sum(len(document) - 1 for document in DOCUMENTS)]
+    assert "data.changed_ok" in run.refusal("run.steps=11", f"data.train={blend.replace('3', '4')}")
+
+    megatrain(run.folder / "config.toml", "run.dir=again", cwd=workspace.folder)
+    assert workspace.run("again").metric("loss") == run.metric("loss")
+
+
+def test_a_plain_list_is_one_corpus_whose_epoch_has_each_sample_once(workspace):
+    write_indexed(workspace.folder / "a", DOCUMENTS[:9])
+    write_indexed(workspace.folder / "b", DOCUMENTS[9:])
+    run = workspace.run("run", "data.train=[a, b.idx]", NO_VALIDATION)
+    assert list(map(restored, first(run, 80, "data.shuffle=false"))) == 2 * DOCUMENTS
+    assert sorted(map(restored, first(run, 80)[40:])) == sorted(DOCUMENTS)
+
+
+@pytest.mark.parametrize("preset", ["roberta-base", "gpt2", "bart-base"])
+def test_synthetic_samples_are_all_of_full_length(workspace, preset):
+    run = workspace.run("run", f"model.preset={preset}", "data.train=synthetic", "model.vocab=50", NO_VALIDATION)
+    run.train("run.steps=2")
+    assert run.metric("tokens") == 2 * [7 * 64 * (2 if preset == "bart-base" else 1)]
+
+
+def test_a_corpus_past_32_bits_with_100_million_documents_needs_no_index_of_samples(workspace):
+    lengths, number = [2**30 + 5] * 5, 10**10 + 7 * 10**7
+    at = number % ((sum(lengths) - 1) // 16) * 16
+    marker = list(range(1, 18))
+    prefix = write_sparse(workspace.folder / "huge", 10**8, lengths, {at: marker, 2**32 + 32: marker})
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={prefix}", "batch.sequences=10")
+    assert "Set model.vocab" in run.refusal()
+    for wanted in (number, 2**28 + 2):
+        step = wanted // 10 + 1
+        sample = run.batches(step, step, "model.vocab=20")[wanted % 10]
+        assert (sample["input"], sample["labels"]) == (marker[:-1], marker[1:])
+    run.train("model.vocab=20", "run.steps=1", "data.shuffle=true", "data.valid_fraction=0.01", "eval.samples=3")
+
+
+def test_an_id_past_the_vocabulary_is_found_at_the_start_in_a_small_corpus(workspace, causal):
+    write_indexed(workspace.folder / "ids", [*DOCUMENTS[:30], [5, 100, END]])
+    assert len(re.findall(r"ids\S*: document 3[01]: id 100 is outside", causal.refusal("model.vocab=100", ranks=2))) == 1
+
+
+@pytest.mark.parametrize(("offset", "steps_done"), [(2 * 7 * 16 + 40, 2), (2**25 - 9, 10)], ids=["train", "valid"])
+def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_it_is_met(workspace, offset, steps_done):
+    prefix = write_sparse(workspace.folder / "large", 0, [2**24, 2**24], {offset: [777]})
+    run = workspace.run("run", *CAUSAL, f"data.train={prefix}", "model.vocab=20", "data.shuffle=false")
+    message = run.refusal("parallel.tensor=2", "data.valid_fraction=1e-5", ranks=4)
+    assert len(re.findall(r"large\S*: document \d: id 777 is outside", message)) == 1
+    assert len(run.metric("loss")) == steps_done
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (CAUSAL, "holds pairs, which a causal model cannot train on"),
+        (("data.train=proteins.fasta",), "a seq2seq model trains on pairs"),
+        ((*CAUSAL, "data.train=a.txt"), "a.txt is text, which needs a tokenizer"),
+        (("data.tokenizer=bytes",), "data.tokenizer = bytes has the bytes tokenizer.*dict.en.txt has a fairseq dict"),
+        (("data.test=de-en",), "has no test split"),
+        (("data.train=[{path = de-en, weight = 1}, de-en]",), "with every weight above 0"),
+    ],
+)
+def test_data_that_cannot_serve_the_model_is_refused(workspace, translation, settings, message):
+    workspace.write("a.txt", "Some words.\n")
+    assert re.search(message, translation.refusal(*settings))
+
+
+def test_a_run_goes_on_with_its_tokenizer_wherever_that_lies_and_with_no_other(workspace, causal):
+    words = [f"w{i}" for i in range(96)]
+    for name, order in (("dict.txt", words), ("moved.txt", words), ("other.txt", words[::-1])):
+        write_dictionary(workspace.folder / name, order)
+    causal.train_until(1, "data.tokenizer=dict.txt")
+    with h5py.File(causal.checkpoint(1)) as file:
+        assert "w95" in str(file.attrs["tokenizer"] if "tokenizer" in file.attrs else file["tokenizer"][()])
+    assert "data.tokenizer was" in causal.refusal("data.tokenizer=other.txt", "data.changed_ok=true")
+    causal.train_until(2, "data.tokenizer=moved.txt")
