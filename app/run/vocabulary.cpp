@@ -100,19 +100,24 @@ SpecialIds implied_special(std::span<const SurveyedCorpus> corpora) {
   return {};
 }
 
-void fill_in_special(Config& config, const SpecialIds& found, bool from_tokenizer) {
-  // A config.json often keeps its class's default ids, whatever the tokenizer. Only its padding id shapes the model.
-  const bool is_imported = from_tokenizer && config.start && config.start->hub_folder() != nullptr;
+void fill_in_special(Config& config, const SpecialIds& found) {
   const int64_t vocab = config.model.vocab > 0 ? config.model.vocab : most_vocab;
   for (const auto role : {&SpecialIds::begin, &SpecialIds::end, &SpecialIds::pad, &SpecialIds::mask}) {
     int64_t& id = config.model.special.*role;
-    if (found.*role < 0 || found.*role >= vocab || (role == &SpecialIds::pad && config.start)) continue;
-    if (id < 0 || (is_imported && id == config.start->config().special.*role)) id = found.*role;
+    const bool shapes_start = role == &SpecialIds::pad && config.start;  // its row would stop learning
+    if (id < 0 && found.*role < vocab && !shapes_start) id = found.*role;
   }
 }
 
 void require_room(const Config& config, const std::string& key, int64_t rows, const Tokenizer& tokenizer) {
-  if (rows >= tokenizer.size()) return;
+  // A published model may lack rows for special tokens that it never sees, as bart-large-cnn does for <mask>.
+  const Frame& frame = tokenizer.frame();
+  const auto is_spare = [&](int32_t id) {
+    return tokenizer.is_special(id) && std::ranges::count(frame.before, id) + std::ranges::count(frame.after, id) == 0;
+  };
+  int32_t needed = tokenizer.size();
+  while (config.start && is_spare(needed - 1)) --needed;
+  if (rows >= needed) return;
   throw InputError("{}: {} = {} is less than the {} tokens of {}.", config.where(key), key, rows, tokenizer.size(),
                    tokenizer.title());
 }
@@ -180,7 +185,7 @@ void choose_tokenizers(const Group& world, Config& config, std::span<const DataI
 void resolve_vocabulary(Config& config, std::span<const SurveyedCorpus> corpora, Log& log) {
   ModelConfig& model = config.model;
   const auto& [target, source] = config.data.tokenizers;
-  fill_in_special(config, target ? target->special() : implied_special(corpora), target != nullptr);
+  fill_in_special(config, target ? target->special() : implied_special(corpora));
   if (model.objective == Objective::seq2seq && model.special.decoder_start < 0) model.special.decoder_start = model.special.end;
 
   if (source && model.source_vocab == 0) model.source_vocab = source->size();
