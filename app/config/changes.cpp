@@ -1,8 +1,23 @@
 #include "app/config/changes.hpp"
 
+#include "app/config/data_fields.hpp"
 #include "app/config/keys.hpp"
 
 namespace megatrain {
+namespace {
+
+/// Tokenizers are compared by what they do, wherever their files lie.
+void note_tokenizer(std::string_view role, const SharedTokenizer& was, const SharedTokenizer& is,
+                    std::vector<std::string>& lines) {
+  if (!is) {
+    lines.push_back(fmt::format("{} was {} and is now not set", role, was->title()));
+  } else if (was->fingerprint() != is->fingerprint()) {
+    lines.push_back(fmt::format(R"({} was "{}" and is now "{}": {} ({:016x}) against {} ({:016x}))", role, was->name(),
+                                is->name(), was->title(), was->fingerprint(), is->title(), is->fingerprint()));
+  }
+}
+
+}  // namespace
 
 Changes::Changes(const Config& config, const std::string& data_fingerprint, const RunState& saved) {
   const toml::table document = toml::parse(saved.config);
@@ -23,9 +38,16 @@ Changes::Changes(const Config& config, const std::string& data_fingerprint, cons
                                                        : rest;
     lines.push_back(fmt::format("{} was {} and is now {}", key.name, was, is));
   }
+  if (const TokenizerPair& now = config.data.tokenizers;
+      !saved.tokenizer.empty() && now.description() != saved.tokenizer) {
+    const TokenizerPair before = TokenizerPair::from_description(saved.tokenizer, "the checkpoint");
+    note_tokenizer("data.tokenizer", before.target, now.target, identity);
+    if (before.source || now.source)
+      note_tokenizer("the source's tokenizer", before.for_source(), now.for_source(), identity);
+  }
   if (data_fingerprint != saved.data_fingerprint) {
-    data.push_back(fmt::format("the data was {} ({}) and is now {} ({})", past.data.train.string(),
-                               saved.data_fingerprint, config.data.train.string(), data_fingerprint));
+    data.push_back(fmt::format("the data was {} ({}) and is now {} ({})", data_sources(past.data.train).write(),
+                               saved.data_fingerprint, data_sources(present.data.train).write(), data_fingerprint));
   }
 }
 

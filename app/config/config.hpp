@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "app/config/data_config.hpp"
 #include "core/model/loss_config.hpp"
 #include "core/model/model_config.hpp"
 #include "core/optimizer/loss_scale.hpp"
 #include "core/optimizer/optimizer_config.hpp"
 #include "core/optimizer/rate_schedule.hpp"
 #include "io/files.hpp"
-#include "io/sampling/masked_sampler.hpp"
+#include "io/sampling/sampler_config.hpp"
 #include "parallel/devices.hpp"
 
 namespace megatrain {
@@ -46,12 +47,7 @@ struct Config {
   ModelConfig model;
   LossConfig loss;
 
-  struct Data {
-    fs::path train, valid, test, cache;
-    double valid_fraction = 0, test_fraction = 0;
-    std::string tokenizer;
-    bool changed_ok = false;
-  } data;
+  DataConfig data;
   SamplerConfig sampling;
 
   struct Batch {

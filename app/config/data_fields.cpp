@@ -38,7 +38,8 @@ bool read_source(const toml::node& node, const fs::path& base, DataSource& sourc
 std::string write_source(DataSource source) {
   std::string name = source.is_synthetic() ? toml_string(synthetic) : path(source.path).write();
   const std::string weight = source.weight > 0 ? ", weight = " + real(source.weight, positive).write() : "";
-  if (!source.source.empty()) return fmt::format("{{source = {}, target = {}{}}}", path(source.source).write(), name, weight);
+  if (!source.source.empty())
+    return fmt::format("{{source = {}, target = {}{}}}", path(source.source).write(), name, weight);
   return weight.empty() ? name : fmt::format("{{path = {}{}}}", name, weight);
 }
 
@@ -59,7 +60,8 @@ Field data_sources(std::vector<DataSource>& member) {
           [&member] {
             std::vector<std::string> items(member.size());
             std::ranges::transform(member, items.begin(), write_source);
-            return items.size() > 1 ? fmt::format("[{}]", fmt::join(items, ", ")) : fmt::to_string(fmt::join(items, ""));
+            return items.size() > 1 ? fmt::format("[{}]", fmt::join(items, ", "))
+                                    : fmt::to_string(fmt::join(items, ""));
           },
           true, true};
 }
@@ -69,11 +71,11 @@ Field tokenizer_source(TokenizerSource& member) {
           [&member](const toml::node& node, const fs::path& base) {
             const TokenizerSource named{lower_case(node.value_or(std::string_view()))};
             fs::path vocab, merges;
-            const bool is_sound =
-                named.is_built_in() ||
-                (node.is_table() ? read_entries(*node.as_table(), base, {{"vocab", path(vocab)}, {"merges", path(merges)}}) &&
-                                       !vocab.empty()
-                                 : path(vocab).read(node, base));
+            const bool is_sound = named.is_built_in() ||
+                                  (node.is_table() ? read_entries(*node.as_table(), base,
+                                                                  {{"vocab", path(vocab)}, {"merges", path(merges)}}) &&
+                                                         !vocab.empty()
+                                                   : path(vocab).read(node, base));
             if (is_sound) member = named.is_built_in() ? named : TokenizerSource{vocab.string(), merges.string()};
             return is_sound;
           },

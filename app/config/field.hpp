@@ -16,7 +16,8 @@ struct Field {
   std::function<bool(const toml::node& value, const fs::path& base)> read;
   /// The value as TOML, or nothing if it is not set.
   std::function<std::string()> write;
-  bool is_text = false;  ///< on the command line it is a string, whatever it looks like
+  bool is_text = false;       ///< on the command line it is a string, whatever it looks like
+  bool takes_tables = false;  ///< or a list or table, where it is one
 };
 
 /// The numbers from `low` to `high`, each of which is included unless it is open.

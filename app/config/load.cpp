@@ -4,6 +4,7 @@
 #include "app/config/keys.hpp"
 #include "app/config/resolve.hpp"
 #include "app/config/starting_model.hpp"
+#include "io/corpus/corpus_files.hpp"
 
 namespace megatrain {
 namespace {
@@ -11,13 +12,15 @@ namespace {
 constexpr int64_t most_config_bytes = 1 << 20;
 constexpr std::string_view command_line = "command line";
 
-/// Calls `visit` with the dotted name of each value in a table, and of each table that is empty.
-void for_each_setting(const toml::table& table, FunctionRef<void(const std::string&, const toml::node&)> visit,
-                      const std::string& prefix = "") {
+/// Calls `visit` with the dotted name of each value in a table, and of each table that is empty or one key's value.
+void for_each_setting(const toml::table& table, const std::vector<Key>& keys,
+                      FunctionRef<void(const std::string&, const toml::node&)> visit, const std::string& prefix = "") {
   for (const auto& [key, value] : table) {
     const std::string name = prefix + std::string(key.str());
     const toml::table* inner = value.as_table();
-    inner != nullptr && !inner->empty() ? for_each_setting(*inner, visit, name + ".") : visit(name, value);
+    const bool is_value =
+        inner == nullptr || inner->empty() || std::ranges::count(keys, lower_case(name), &Key::name) > 0;
+    is_value ? visit(name, value) : for_each_setting(*inner, keys, visit, name + ".");
   }
 }
 
@@ -52,6 +55,21 @@ std::optional<toml::table> try_value(std::string_view text) {
   return std::nullopt;
 }
 
+/// Makes TOML of [a.fa, b.fa] and {path = a, weight = 2}, as a shell leaves them.
+std::string quote_bare_words(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; at < text.size();) {
+    const size_t end = std::min(text.find_first_of("[]{},=", at), text.size());
+    std::string_view word = text.substr(at, end - at);
+    while (word.starts_with(' ')) word.remove_prefix(1);
+    while (word.ends_with(' ')) word.remove_suffix(1);
+    result += word.empty() || try_value(word) ? std::string(word) : toml_string(word);
+    result += text.substr(end, 1);
+    at = end + 1;
+  }
+  return result;
+}
+
 /// Reads a file's settings and the command line's into a Config, and collects every error.
 class Loader : Immovable {
  public:
@@ -65,7 +83,7 @@ class Loader : Immovable {
                        error.description());
     }
     const fs::path base = fs::absolute(config_.file).parent_path();
-    for_each_setting(documents_.back(), [&](const std::string& name, const toml::node& value) {
+    for_each_setting(documents_.back(), keys_, [&](const std::string& name, const toml::node& value) {
       const std::string where = fmt::format("{}:{}", config_.file, value.source().begin.line);
       if (settings_.contains(lower_case(name)))
         errors_.push_back(fmt::format("{}: {} is given twice.", where, lower_case(name)));
@@ -83,10 +101,14 @@ class Loader : Immovable {
     const std::string value = text.substr(equals + 1);
     const Key* key = find(name);
     auto parsed = try_value(value);
-    const bool as_text = !parsed || (key != nullptr && key->field.is_text && !(*parsed)["value"].is_string());
+    const bool is_nested =
+        key != nullptr && key->field.takes_tables && (value.starts_with('[') || value.starts_with('{'));
+    if (is_nested && !parsed) parsed = try_value(quote_bare_words(value));
+    const bool as_text =
+        !parsed || (key != nullptr && key->field.is_text && !is_nested && !(*parsed)["value"].is_string());
     toml::table& document = documents_.emplace_back();
     as_text ? document.insert(name, value) : document.insert(name, *parsed->get("value"));
-    for_each_setting(document, [&](const std::string& full, const toml::node& node) {
+    for_each_setting(document, keys_, [&](const std::string& full, const toml::node& node) {
       add(full, {&node, std::string(command_line), fs::current_path()});
     });
   }
@@ -166,13 +188,16 @@ class Loader : Immovable {
   }
 
   void check_inputs() {
-    const Config::Data& data = config_.data;
-    for (const auto& [key, file] :
-         {std::pair{"data.train", data.train}, {"data.valid", data.valid}, {"data.test", data.test}}) {
-      try {
-        if (!file.empty()) require_input_file(file);
-      } catch (const InputError& error) {
-        errors_.push_back(fmt::format("{}: {}: {}", config_.where(key), key, error.what()));
+    const DataConfig& data = config_.data;
+    for (const auto& [key, sources] :
+         {std::pair{"data.train", &data.train}, {"data.valid", &data.valid}, {"data.test", &data.test}}) {
+      for (const DataSource& source : *sources) {
+        try {
+          if (!source.source.empty()) expand_corpus_name(source.source);
+          if (!source.is_synthetic() && !find_fairseq_folder(source.path)) expand_corpus_name(source.path);
+        } catch (const InputError& error) {
+          errors_.push_back(fmt::format("{}: {}: {}", config_.where(key), key, error.what()));
+        }
       }
     }
   }

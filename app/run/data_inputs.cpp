@@ -13,11 +13,11 @@ fs::path dictionary_beside(fs::path index) {
   return {};
 }
 
-InputSide side_of(const FairseqFolder::Side& side, Split split) {
+InputSide side_of(const FairseqFolder::Side& side, DataSplit split) {
   return {split == train_split ? side.train : split == valid_split ? side.valid : side.test, side.dictionary};
 }
 
-DataInput input_of(const FairseqFolder& folder, DataInput input, Split split) {
+DataInput input_of(const FairseqFolder& folder, DataInput input, DataSplit split) {
   input.split = split;
   input.sides = {side_of(folder.target, split)};
   if (folder.source) input.sides.push_back(side_of(*folder.source, split));
@@ -28,7 +28,7 @@ std::vector<DataInput> list_inputs(const Config& config) {
   const DataConfig& data = config.data;
   const std::array lists{&data.train, &data.valid, &data.test};
   std::vector<DataInput> inputs;
-  for (const Split split : {train_split, valid_split, test_split}) {
+  for (const DataSplit split : {train_split, valid_split, test_split}) {
     for (size_t item = 0; item < lists[split]->size(); ++item) {
       const DataSource& source = (*lists[split])[item];
       DataInput input{split, item, source.path.filename().string(), source.weight, {{{source.path}}}};
@@ -45,8 +45,9 @@ std::vector<DataInput> list_inputs(const Config& config) {
           throw InputError("{}: {}: the fairseq folder {} has no {} split. Name one of its .idx files.",
                            config.where(key), key, source.path.string(), split_names[split]);
         }
-        for (const Split own : {valid_split, test_split}) {
-          const bool is_wanted = split == train_split && lists[own]->empty() && (own == test_split || data.valid_fraction > 0);
+        for (const DataSplit own : {valid_split, test_split}) {
+          const bool is_wanted =
+              split == train_split && lists[own]->empty() && (own == test_split || data.valid_fraction > 0);
           if (is_wanted && !side_of(folder->target, own).names.empty()) inputs.push_back(input_of(*folder, input, own));
         }
       }

@@ -5,7 +5,7 @@
 
 namespace megatrain {
 
-enum Split : uint8_t { train_split, valid_split, test_split };
+enum DataSplit : uint8_t { train_split, valid_split, test_split };
 constexpr std::array<std::string_view, 3> split_names{"train", "valid", "test"};
 
 /// The files of one corpus, looked at and not yet opened.
@@ -17,7 +17,7 @@ struct InputSide {
 
 /// One corpus or one pair, for one split.
 struct DataInput {
-  Split split = train_split;
+  DataSplit split = train_split;
   size_t item = 0;  ///< its place in the list that names it, which is data.train for a fairseq folder's own splits
   std::string name{};
   double weight = 0;

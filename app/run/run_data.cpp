@@ -30,7 +30,8 @@ Source::Kind kind_of(const Config& config, const Corpus& corpus) {
                      config.where("data.samples"), corpus.name());
   }
   if (unit == SampleUnit::by_format) {
-    const bool whole = origin == CorpusFormat::fasta || (objective == Objective::masked && origin != CorpusFormat::llmc);
+    const bool whole =
+        origin == CorpusFormat::fasta || (objective == Objective::masked && origin != CorpusFormat::llmc);
     unit = whole ? SampleUnit::documents : SampleUnit::windows;
   }
   return unit == SampleUnit::windows ? Source::Kind::windows : Source::Kind::documents;
@@ -58,7 +59,7 @@ RunData::RunData(const Group& world, Config& config, Log& log) : inputs_(find_in
   labeller_.emplace(config.model, config.data.tokenizers.target.get(), config.sampling);
   make_parts(world, config);
   hold_out(config);
-  for (const Split split : {train_split, valid_split, test_split}) make_blend(split, config);
+  for (const DataSplit split : {train_split, valid_split, test_split}) make_blend(split, config);
 }
 
 void RunData::open_corpora(const Group& world, const Config& config, Log& log) {
@@ -71,8 +72,10 @@ void RunData::open_corpora(const Group& world, const Config& config, Log& log) {
       options.text.aligned = input.sides.size() == 2;
       ProgressBar bar(log);
       const std::string task = "reading " + input.sides[side].names[0].filename().string();
-      SurveyedCorpus opened{open_corpus(world, input.sides[side].names, options, [&](double done) { bar.show(done, done, task); }),
-                            {}, side == 1};
+      SurveyedCorpus opened{
+          open_corpus(world, input.sides[side].names, options, [&](double done) { bar.show(done, done, task); }),
+          {},
+          side == 1};
       const Corpus& corpus = *opened.corpus;
       if (!corpus.skipped().empty()) log.say("Warning: {}: skipped {}.", corpus.name(), corpus.skipped());
       if (opened.is_source) require_aligned(corpus, *corpora_.back().corpus);
@@ -90,7 +93,8 @@ TokenStream RunData::make_stream(const Group& world, const Config& config, const
   const int64_t vocab = opened.is_source && model.source_vocab > 0 ? model.source_vocab : model.vocab;
   TokenStream stream(*opened.corpus, frame_of(config, opened), vocab, model.special.end);
   if (stream.leading() + stream.trailing() >= seq_len) {
-    throw InputError("{}: data.seq_len = {} leaves no room beside the special tokens.", config.where("data.seq_len"), seq_len);
+    throw InputError("{}: data.seq_len = {} leaves no room beside the special tokens.", config.where("data.seq_len"),
+                     seq_len);
   }
   // Reading finds the document to name.
   if (opened.survey.max_id >= vocab) world.on_root([&] { read_in_blocks(stream, [](std::span<const int32_t>) {}); });
@@ -110,17 +114,22 @@ void RunData::make_parts(const Group& world, Config& config) {
     std::vector<TokenStream> streams;
     for (size_t side = 0; side < input.sides.size(); ++side) {
       if (input.is_synthetic()) {
-        const RandomKey key = RandomKey{}.derive(fmt::format("synthetic {} {} {}", split_names[input.split], input.item, side));
-        corpora_.push_back({std::make_unique<SyntheticCorpus>(config.sampling.seq_len + labeller_->lookahead(),
-                                                              side == 1 && model.source_vocab > 0 ? model.source_vocab : model.vocab, key),
-                            {}, side == 1});
+        const RandomKey key =
+            RandomKey{}.derive(fmt::format("synthetic {} {} {}", split_names[input.split], input.item, side));
+        corpora_.push_back({std::make_unique<SyntheticCorpus>(
+                                config.sampling.seq_len + labeller_->lookahead(),
+                                side == 1 && model.source_vocab > 0 ? model.source_vocab : model.vocab, key),
+                            {},
+                            side == 1});
       }
       streams.push_back(make_stream(world, config, input.is_synthetic() ? corpora_.back() : corpora_[next++]));
     }
     Source::Kind kind = kind_of(config, streams[0].corpus());
-    if (kind != Source::Kind::records) units.insert(kind == Source::Kind::windows ? SampleUnit::windows : SampleUnit::documents);
+    if (kind != Source::Kind::records)
+      units.insert(kind == Source::Kind::windows ? SampleUnit::windows : SampleUnit::documents);
     if (kind == Source::Kind::records && input.is_synthetic()) kind = Source::Kind::documents;  // it has no delimiters
-    splits_[input.split].parts.push_back({&input, {kind, streams[0], streams.size() == 2 ? std::optional(streams[1]) : std::nullopt}});
+    splits_[input.split].parts.push_back(
+        {&input, {kind, streams[0], streams.size() == 2 ? std::optional(streams[1]) : std::nullopt}});
   }
   if (units.size() == 1) config.sampling.unit = *units.begin();
 }
@@ -140,25 +149,29 @@ void RunData::hold_out(Config& config) {
   for (auto& [input, source] : training) {
     const int64_t all = source.units();
     const int64_t fewest = source.kind() == Source::Kind::windows ? 2 : 1;
-    for (const auto& [split, fraction] : {std::pair{valid_split, data.valid_fraction}, {test_split, data.test_fraction}}) {
+    for (const auto& [split, fraction] :
+         {std::pair{valid_split, data.valid_fraction}, {test_split, data.test_fraction}}) {
       std::vector<Part>& parts = splits_[split].parts;
       const auto has_own = [item = input->item](const Part& part) { return part.input->item == item; };
       // One source too small to spare anything should not stop a blend.
-      if (fraction == 0 || std::ranges::any_of(parts, has_own) || (training.size() > 1 && source.units() <= fewest)) continue;
-      parts.push_back({input, source.hold_out(std::max<int64_t>(std::llround(fraction * static_cast<double>(all)), fewest))});
+      if (fraction == 0 || std::ranges::any_of(parts, has_own) || (training.size() > 1 && source.units() <= fewest))
+        continue;
+      parts.push_back(
+          {input, source.hold_out(std::max<int64_t>(std::llround(fraction * static_cast<double>(all)), fewest))});
       splits_[split].is_held_out = true;
     }
   }
 }
 
-void RunData::make_blend(Split split, const Config& config) {
+void RunData::make_blend(DataSplit split, const Config& config) {
   const RandomKey seed{static_cast<uint64_t>(config.run.seed)};
   std::vector<Part> kept;
   std::vector<std::unique_ptr<Sampler>> samplers;
   std::vector<double> weights;
   for (const Part& part : splits_[split].parts) {
     const RandomKey key = kept.empty() ? seed : seed.derive(fmt::format("source {}", kept.size()));
-    auto sampler = part.source.sampler(*labeller_, config.sampling, split == train_split ? std::optional(key) : std::nullopt);
+    auto sampler =
+        part.source.sampler(*labeller_, config.sampling, split == train_split ? std::optional(key) : std::nullopt);
     if (sampler->size() == 0 && split == train_split) {
       const Corpus& corpus = part.source.stream().corpus();
       throw InputError(
@@ -182,14 +195,16 @@ void RunData::describe(RunState& state) const {
 
 std::string RunData::fingerprint() const {
   std::vector<std::string> splits;
-  for (const Split split : {train_split, valid_split, test_split}) {
+  for (const DataSplit split : {train_split, valid_split, test_split}) {
     const auto& [parts, blend, is_held_out] = splits_[split];
     std::vector<std::string> sources;
     for (size_t i = 0; i < parts.size(); ++i) {
       const bool is_weighted = parts.size() > 1 && parts[i].input->weight > 0;
-      sources.push_back(parts[i].source.fingerprint() + (is_weighted ? fmt::format(" at {:.9g}", blend->share(i)) : ""));
+      sources.push_back(parts[i].source.fingerprint() +
+                        (is_weighted ? fmt::format(" at {:.9g}", blend->share(i)) : ""));
     }
-    splits.push_back(fmt::format("{} {}{}", split_names[split], fmt::join(sources, " + "), parts.empty() ? "none" : ""));
+    splits.push_back(
+        fmt::format("{} {}{}", split_names[split], fmt::join(sources, " + "), parts.empty() ? "none" : ""));
   }
   return fmt::to_string(fmt::join(splits, ", "));
 }

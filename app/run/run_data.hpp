@@ -18,7 +18,9 @@ class RunData : Immovable {
   const Sampler& valid() const { return *splits_[valid_split].blend; }
   const Sampler& test() const { return *splits_[test_split].blend; }
   /// Whether any of the valid or test split is cut from the training files.
-  bool is_held_out(const Sampler& split) const { return splits_[&split == &valid() ? valid_split : test_split].is_held_out; }
+  bool is_held_out(const Sampler& split) const {
+    return splits_[&split == &valid() ? valid_split : test_split].is_held_out;
+  }
 
   /// The most tokens that a sample of any split can have, source and input together.
   int64_t longest_sample() const { return longest_.tokens(); }
@@ -47,8 +49,8 @@ class RunData : Immovable {
   TokenStream make_stream(const Group& world, const Config& config, const SurveyedCorpus& opened);
   void make_parts(const Group& world, Config& config);
   void hold_out(Config& config);
-  void make_blend(Split split, const Config& config);
-  void say_overlong(Log& log, const Config& config, Split split) const;
+  void make_blend(DataSplit split, const Config& config);
+  void say_overlong(Log& log, const Config& config, DataSplit split) const;
 
   std::vector<DataInput> inputs_;
   std::vector<SurveyedCorpus> corpora_;  ///< of the inputs' sides in order, with the synthetic ones last

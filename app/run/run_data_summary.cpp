@@ -28,11 +28,13 @@ void RunData::say_summary(Log& log, const Config& config) const {
           is_blend ? counted(std::ssize(parts), "source") : parts[0].input->name,
           counted(train().size(), is_blend ? "sample" : noun_of(parts[0].source)), fmt::group_digits(valid().size()),
           fmt::group_digits(test().size()));
+  const double samples = config.run.epochs > 0 ? config.run.epochs * static_cast<double>(train().size())
+                                               : static_cast<double>(config.run.steps * config.batch.sequences);
   for (size_t i = 0; is_blend && i < parts.size(); ++i) {
     const int64_t size = blend->source(i).size();
-    const double samples = blend->share(i) * static_cast<double>(config.run.steps * config.batch.sequences);
     log.say("           {}: {}, {:.3g}% of the samples, {:.3g} epochs", parts[i].input->name,
-            counted(size, noun_of(parts[i].source)), 100 * blend->share(i), samples / static_cast<double>(size));
+            counted(size, noun_of(parts[i].source)), 100 * blend->share(i),
+            blend->share(i) * samples / static_cast<double>(size));
   }
 
   const auto& [target, source] = config.data.tokenizers;
@@ -41,15 +43,16 @@ void RunData::say_summary(Log& log, const Config& config) const {
   say_overlong(log, config, train_split);
   // Only pairs lose anything in evaluation.
   if (config.model.objective != Objective::seq2seq) return;
-  for (const Split split : {valid_split, test_split}) say_overlong(log, config, split);
+  for (const DataSplit split : {valid_split, test_split}) say_overlong(log, config, split);
 }
 
-void RunData::say_overlong(Log& log, const Config& config, Split split) const {
+void RunData::say_overlong(Log& log, const Config& config, DataSplit split) const {
   const std::vector<Part>& parts = splits_[split].parts;
   const int64_t most_tokens = config.sampling.seq_len + labeller_->lookahead();
   for (const auto& [input, source] : parts) {
     if (source.kind() == Source::Kind::windows || input->is_synthetic()) continue;
-    const auto [count, is_estimate] = source.count_longer_than(most_tokens, most_documents_measured / std::ssize(parts));
+    const auto [count, is_estimate] =
+        source.count_longer_than(most_tokens, most_documents_measured / std::ssize(parts));
     const std::string amount = (is_estimate ? "about " : "") + counted(count, noun_of(source));
     const std::string of = parts.size() > 1 ? " in " + input->name : "";
     if (source.kind() != Source::Kind::pairs) {

@@ -37,7 +37,7 @@ class Choice {
   uint64_t fingerprint_ = 0;
 };
 
-const InputSide* find_side(std::span<const DataInput> inputs, FunctionRef<bool(CorpusFormat)> is_wanted) {
+const InputSide* find_side(std::span<const DataInput> inputs, bool (*is_wanted)(CorpusFormat)) {
   for (const DataInput& input : inputs) {
     for (const InputSide& side : input.sides) {
       if (!side.names.empty() && is_wanted(side.preview.format)) return &side;
@@ -152,7 +152,8 @@ void choose_tokenizers(const Group& world, Config& config, std::span<const DataI
     choices[0].offer(pair.target, origin);
     choices[1].offer(pair.for_source(), origin);
   };
-  offer_both(tokenizers_of_start(config, find_side(inputs, is_text) != nullptr, log), "model.from = " + config.from.string());
+  offer_both(tokenizers_of_start(config, find_side(inputs, is_text) != nullptr, log),
+             "model.from = " + config.from.string());
   if (!data.tokenizer.empty()) {
     offer_both({load_tokenizer(world, {data.tokenizer.name, data.tokenizer.merges, masked})},
                "data.tokenizer = " + data.tokenizer.name);
@@ -170,9 +171,11 @@ void choose_tokenizers(const Group& world, Config& config, std::span<const DataI
   }
 
   if (!choices[0].tokenizer() && !choices[1].tokenizer()) {
-    if (const InputSide* text = find_side(inputs, [](CorpusFormat format) { return is_text(format) && format != CorpusFormat::fasta; })) {
+    if (const InputSide* text =
+            find_side(inputs, [](CorpusFormat format) { return is_text(format) && format != CorpusFormat::fasta; })) {
       throw InputError(
-          "{}: {} is text, which needs a tokenizer. Set data.tokenizer to \"bytes\", or to a tokenizer's file or folder.",
+          "{}: {} is text, which needs a tokenizer. Set data.tokenizer to \"bytes\", or to a tokenizer's file or "
+          "folder.",
           config.file, text->names[0].string());
     }
     if (find_side(inputs, is_text) != nullptr) offer_both({load_tokenizer(world, data.tokenizer = {"esm"})}, "FASTA");
@@ -186,7 +189,8 @@ void resolve_vocabulary(Config& config, std::span<const SurveyedCorpus> corpora,
   ModelConfig& model = config.model;
   const auto& [target, source] = config.data.tokenizers;
   fill_in_special(config, target ? target->special() : implied_special(corpora));
-  if (model.objective == Objective::seq2seq && model.special.decoder_start < 0) model.special.decoder_start = model.special.end;
+  if (model.objective == Objective::seq2seq && model.special.decoder_start < 0)
+    model.special.decoder_start = model.special.end;
 
   if (source && model.source_vocab == 0) model.source_vocab = source->size();
   // The id that the objective cannot do without.
@@ -198,7 +202,8 @@ void resolve_vocabulary(Config& config, std::span<const SurveyedCorpus> corpora,
     model.vocab = (target ? target->size() : ids_needed(config, corpora)) + (adds_it ? 1 : 0);
   }
   if (target) require_room(config, "model.vocab", model.vocab, *target);
-  if (target && model.source_vocab > 0) require_room(config, "model.source_vocab", model.source_vocab, source ? *source : *target);
+  if (target && model.source_vocab > 0)
+    require_room(config, "model.source_vocab", model.source_vocab, source ? *source : *target);
   if (lacks_it) {
     needed = model.vocab - 1;
     log.say("Note: nothing says which id is the {}, so it is the last, {}. model.special.{} can name another.",

@@ -21,7 +21,8 @@ DocumentSet DocumentSet::hold_out(int64_t count) {
 DocumentOrder::DocumentOrder(const DocumentSet& set, bool shuffle, RandomKey key)
     : set_(set), shuffle_(shuffle), key_(key) {
   if (shuffle || !set.corpus->facts().has_hash_order) return;
-  for (const Range others : {Range{0, set.places.first}, Range{set.places.end(), set.corpus->size() - set.places.end()}}) {
+  for (const Range others :
+       {Range{0, set.places.first}, Range{set.places.end(), set.corpus->size() - set.places.end()}}) {
     for (int64_t place = others.first; place < others.end(); ++place)
       kept_before_.push_back(set.corpus->in_hash_order(place));
   }

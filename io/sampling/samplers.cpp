@@ -57,7 +57,8 @@ void DocumentSampler::fill(int64_t number, Sample& sample) const {
   const int64_t all = body(document);
   const int64_t kept = std::min(all, most_body_);
   sample.number = number;
-  make(document, {below(draw(maker_.crop_key, number, 0, 0).v[0], all - kept + 1), kept}, maker_.mask_key, number, sample);
+  make(document, {below(draw(maker_.crop_key, number, 0, 0).v[0], all - kept + 1), kept}, maker_.mask_key, number,
+       sample);
 }
 
 void DocumentSampler::append_pieces(int64_t index, std::vector<Sample>& samples) const {
@@ -112,7 +113,9 @@ void WindowSampler::make(int64_t index, RandomKey key, int64_t number, Sample& s
 }
 
 PairSampler::PairSampler(SampleMaker maker, const DocumentSet& documents, TokenStream source)
-    : maker_(std::move(maker)), order_(documents, maker_.config.shuffle, maker_.order_key), source_(std::move(source)) {}
+    : maker_(std::move(maker)),
+      order_(documents, maker_.config.shuffle, maker_.order_key),
+      source_(std::move(source)) {}
 
 SampleLengths PairSampler::lengths(int64_t number) const {
   const int64_t document = order_.document(number);

@@ -56,7 +56,8 @@ void TokenStream::read_document(int64_t index, int64_t first, std::span<int32_t>
   const Range part = wanted.overlap(body);
   read_stored(stored.first + part.first - body.first, ids.subspan(part.first - first, part.count));
   for (int64_t at = first; at < std::min(body.first, wanted.end()); ++at) ids[at - first] = frame_.before[at];
-  for (int64_t at = std::max(body.end(), first); at < wanted.end(); ++at) ids[at - first] = frame_.after[at - body.end()];
+  for (int64_t at = std::max(body.end(), first); at < wanted.end(); ++at)
+    ids[at - first] = frame_.after[at - body.end()];
 }
 
 void TokenStream::find_segments(int64_t first, std::span<const int32_t> ids, std::vector<int32_t>& lengths) const {

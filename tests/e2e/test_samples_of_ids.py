@@ -157,7 +157,9 @@ def test_roberta_on_a_fairseq_folder_adds_s_and_mask_and_draws_only_real_words(w
     assert {i for sample in samples for i in sample["input"][1:-1]} == {*words, 32}
     assert {(s["input"][0], s["input"][-1], len(s["input"])) for s in first(run, 9, "data.seq_len=8")} == {(0, 2, 8)}
 
-    assert "27 documents to train on, 7 to validate" in run.train("run.steps=1", f"data.train={fixture('fairseq-lazy')}")
+    assert "27 documents to train on, 7 to validate" in run.train(
+        "run.steps=1", f"data.train={fixture('fairseq-lazy')}"
+    )
     assert resolved(run)["model"]["vocab"] == 25
     assert run.metric("valid_targets") == [3309 - 7 - 1]  # neither </s> nor the one <unk>
 
@@ -261,7 +263,9 @@ def test_a_corpus_past_32_bits_with_100_million_documents_needs_no_index_of_samp
 
 def test_an_id_past_the_vocabulary_is_found_at_the_start_in_a_small_corpus(workspace, causal):
     write_indexed(workspace.folder / "ids", [*DOCUMENTS[:30], [5, 100, END]])
-    assert len(re.findall(r"ids\S*: document 3[01]: id 100 is outside", causal.refusal("model.vocab=100", ranks=2))) == 1
+    assert (
+        len(re.findall(r"ids\S*: document 3[01]: id 100 is outside", causal.refusal("model.vocab=100", ranks=2))) == 1
+    )
 
 
 @pytest.mark.parametrize(("offset", "steps_done"), [(2 * 7 * 16 + 40, 2), (2**25 - 9, 10)], ids=["train", "valid"])

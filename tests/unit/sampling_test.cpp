@@ -158,9 +158,12 @@ TEST_CASE("Samples of any kind fit, are as long as they were said to be, and the
   std::mt19937_64 generator(GENERATE(range(0, 40)));
   const Objective objective = GENERATE(Objective::masked, Objective::causal);
   const Source::Kind kind = GENERATE(Source::Kind::documents, Source::Kind::windows);
-  const MemoryCorpus corpus(distinct_words(generator), generator() % 2 == 0 ? CorpusFormat::text : CorpusFormat::tfrecord);
-  const ModelConfig model{.objective = objective, .vocab = 600, .special = {.begin = begin_id, .end = end_id, .mask = mask_id}};
-  const SamplerConfig config{.seq_len = static_cast<int64_t>(3 + generator() % 12), .shuffle = generator() % 2 == 0, .mask_rate = 1};
+  const MemoryCorpus corpus(distinct_words(generator),
+                            generator() % 2 == 0 ? CorpusFormat::text : CorpusFormat::tfrecord);
+  const ModelConfig model{
+      .objective = objective, .vocab = 600, .special = {.begin = begin_id, .end = end_id, .mask = mask_id}};
+  const SamplerConfig config{
+      .seq_len = static_cast<int64_t>(3 + generator() % 12), .shuffle = generator() % 2 == 0, .mask_rate = 1};
   const Labeller labeller(model, nullptr, config);
   Source kept(kind, {corpus, {{begin_id}, {end_id}}, model.vocab, end_id});
   const Source held = kept.hold_out(kept.units() / 4);
@@ -169,7 +172,8 @@ TEST_CASE("Samples of any kind fit, are as long as they were said to be, and the
   for (const Source& source : {kept, held}) {
     const std::vector<Sample> pieces = all_pieces(*source.sampler(labeller, config, std::nullopt));
     // A causal stream's first token is never a label.
-    if (objective == Objective::causal && kind == Source::Kind::windows && !pieces.empty()) scored.insert(pieces[0].input[0]);
+    if (objective == Objective::causal && kind == Source::Kind::windows && !pieces.empty())
+      scored.insert(pieces[0].input[0]);
     for (const Sample& piece : pieces) {
       CHECK(std::ssize(piece.input) <= config.seq_len);
       scored.insert(piece.labels.begin(), piece.labels.end());
@@ -187,7 +191,8 @@ TEST_CASE("Samples of any kind fit, are as long as they were said to be, and the
       sampler->fill(number, sample);
       CHECK(sampler->lengths(number).input == std::ssize(sample.input));
       CHECK(sample.labels.size() == sample.input.size());
-      CHECK(std::reduce(sample.segments.begin(), sample.segments.end()) == (kind == Source::Kind::windows ? std::ssize(sample.input) : 0));
+      CHECK(std::reduce(sample.segments.begin(), sample.segments.end()) ==
+            (kind == Source::Kind::windows ? std::ssize(sample.input) : 0));
       seen.insert(sample.labels.begin(), sample.labels.end());
     }
     CHECK(std::adjacent_find(seen.lower_bound(first_word), seen.end()) == seen.end());
@@ -205,7 +210,8 @@ TEST_CASE("An id outside the vocabulary is named with its document, whatever the
 TEST_CASE("A blend's weights hold over any stretch, and each source counts on without a gap") {
   std::mt19937_64 generator(GENERATE(range(0, 60)));
   std::vector<int64_t> weights(2 + generator() % 12);
-  for (int64_t& weight : weights) weight = static_cast<int64_t>(1 + generator() % (uint64_t{1} << (1 + generator() % 12)));
+  for (int64_t& weight : weights)
+    weight = static_cast<int64_t>(1 + generator() % (uint64_t{1} << (1 + generator() % 12)));
   const auto total = static_cast<double>(std::reduce(weights.begin(), weights.end()));
   const Interleaving blend(weights, weights);
 
