@@ -22,6 +22,12 @@ SharedTokenizer tokenizer_to_export(const SavedModel& saved, Log& log) {
   return nullptr;
 }
 
+void save_tokenizer(const Tokenizer& tokenizer, const ModelConfig& model, const fs::path& folder) {
+  Frame frame = training_frame(model.objective, model.special, &tokenizer);
+  if (model.objective == Objective::causal) frame.after.clear();  // a prompt is not a finished document
+  tokenizer.save(folder, frame);
+}
+
 }  // namespace
 
 void export_model(const Group& world, const ExportOptions& options, Log& log) {
@@ -45,8 +51,7 @@ void export_model(const Group& world, const ExportOptions& options, Log& log) {
       const std::string& given = saved.generation_config();
       replace_file(path / "generation_config.json", given == "{}" ? write_generation_config(job.form) : given);
     }
-    if (const SharedTokenizer tokenizer = tokenizer_to_export(saved, log))
-      tokenizer->save(path, training_frame(model.objective, model.special, tokenizer.get()));
+    if (const SharedTokenizer tokenizer = tokenizer_to_export(saved, log)) save_tokenizer(*tokenizer, model, path);
     folder = path.string();
   });
   world.broadcast(folder);

@@ -28,7 +28,9 @@ template <class T, class Test>
 void ConfigKeys::bind(const char* key, T& value, const T& usual, const Test& accepts, std::string_view needed) {
   if (writing_) return set(key, value);
   const Json given = get(key);
-  value = !given.is_null() && require(accepts(given), key, needed) ? given.get<T>() : usual;
+  // Null asks for a derived size. Elsewhere Python takes it as false, which need not be the default.
+  const bool is_left_out = given.is_null() && (!object_.contains(key) || std::is_same_v<T, int64_t> || usual == T{});
+  value = !is_left_out && require(accepts(given), key, needed) ? given.get<T>() : usual;
 }
 
 bool ConfigKeys::require(bool holds, const char* key, std::string_view needed) {

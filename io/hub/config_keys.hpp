@@ -6,7 +6,7 @@
 namespace megatrain {
 
 /// Ties the keys of a config.json to values, so that one list of calls both reads and writes it. In reading, `usual` is
-/// Transformers' value for a key that is absent or null, and also stands in for a wrong one.
+/// Transformers' value for a key that is absent, and also stands in for a wrong one.
 class ConfigKeys {
  public:
   using Json = nlohmann::json;

@@ -1,69 +1,49 @@
-"""The model and the optimizer compute what Transformers and PyTorch do."""
+"""Every family computes what Transformers does, from import to export, and the rest what plain PyTorch does."""
 
 import numpy as np
 import pytest
 import torch
 
 from agreement import assert_tensors_match, matching
+from id_files import random_documents, write_dictionary, write_indexed
 from proteins import random_proteins
-from transformers_model import TransformersModel
-from workspace import NO_DROPOUT, Run
+from torch_model import Reference, TorchModel
+from transformers_model import FAMILIES, TransformersModel, export, exported_tensors, random_model, run_from, use_ids
+from workspace import NO_DROPOUT, NO_VALIDATION, Run
 
-PRESETS = ["roberta-base", "bert-base", "esm2-8m"]
-
-
-def assert_step_matches_transformers(run: Run, preset: str, *settings: str, ranks: int = 1) -> None:
-    """Compares step 4, after three at a high rate, so that no bias is still 0 and no gain 1."""
-    run.train_until(3, "optimizer.lr=0.02")
-    gradient = run.gradient_of(4, *settings, ranks=ranks)
-
-    reference = TransformersModel(preset, run.tensors(3, "model"))
-    loss = reference.backward(run.batches(4, 4))
-    expected = reference.each(lambda parameter: parameter.grad)
-    assert run.metric("loss")[3] == matching(loss)
-    assert run.metric("grad_norm")[3] == matching(np.sqrt(sum(np.sum(tensor**2) for tensor in expected.values())))
-    assert_tensors_match(gradient, expected)
+GRID = ("parallel.tensor=2", "batch.micro_tokens=128")
+FOLLOWED = ("optimizer.weight_decay=0.1", "optimizer.clip_norm=0.5", "batch.sequences=4", NO_VALIDATION)
+LOSS_TERMS = {"roberta": {"smoothing": 0.1}, "gpt_neo": {"z_loss": 0.01}, "bart": {"smoothing": 0.2, "z_loss": 0.02}}
+WINDOWS = {
+    "bert": ("data.samples=windows", "data.isolate_documents=false"),
+    "gpt2": ("data.isolate_documents=true",),
+    "gpt_neo": ("data.isolate_documents=false",),
+    "llama": ("data.isolate_documents=false", "objective.document_ends=false"),
+}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize(
-    ("ranks", "layout"),
-    [(1, []), (4, ["parallel.tensor=2", "batch.micro_tokens=64"])],
-    ids=["one rank", "small micro-batches on a grid"],
-)
-def test_the_loss_and_every_gradient_match_transformers(workspace, preset, ranks, layout):
-    run = workspace.run("run", f"model.preset={preset}", *NO_DROPOUT)
-    assert_step_matches_transformers(run, preset, *layout, ranks=ranks)
+def norm(tensors: dict[str, np.ndarray]) -> float:
+    return np.sqrt(sum(np.sum(tensor**2) for tensor in tensors.values()))
 
 
-@pytest.mark.parametrize("preset", ["roberta-base", "esm2-8m"])
-def test_proteins_that_span_many_attention_tiles_match_transformers(workspace, preset):
-    workspace.use_proteins(random_proteins(20, shortest=100, longest=600))
-    run = workspace.run("run", f"model.preset={preset}", "data.seq_len=512", "batch.sequences=4", *NO_DROPOUT)
-    assert_step_matches_transformers(run, preset)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_imported_model_trains_as_in_pytorch_and_exports_to_the_same_logits(workspace, family):
+    folder = workspace.folder / "imported"
+    random_model(family).save_pretrained(folder)
+    terms = LOSS_TERMS.get(family, {})
+    settings = (
+        use_ids(workspace, seq2seq=family == "bart"),
+        f"objective.label_smoothing={terms.get('smoothing', 0)}",
+        f"objective.z_loss={terms.get('z_loss', 0)}",
+        *WINDOWS.get(family, ()),
+        *FOLLOWED,
+        "checkpoint.keep_every=1",
+    )
+    alone, grid = (run_from(workspace, folder, *settings, name=name) for name in ("alone", "grid"))
+    alone.train()
+    grid.train(*GRID, ranks=4)
 
-
-def test_protbert_on_its_own_alphabet_with_spare_tokens_matches_transformers(workspace):
-    run = workspace.run("run", "model.preset=protbert", "data.tokenizer=protbert", "model.vocab=45")
-    assert_step_matches_transformers(run, "protbert")
-
-
-def test_micro_batches_without_targets_add_nothing_to_the_step(workspace):
-    workspace.use_proteins(random_proteins(50, shortest=40, longest=62))  # one to a micro-batch
-    run = workspace.run("run", "objective.mask_rate=0.015", "batch.sequences=16", *NO_DROPOUT)
-    assert {max(sample["labels"]) >= 0 for sample in run.batches(4, 4)} == {False, True}
-    assert_step_matches_transformers(run, "roberta-base", "batch.micro_tokens=64", ranks=2)
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_ten_steps_match_torch_adamw(workspace, preset):
-    settings = (f"model.preset={preset}", "optimizer.weight_decay=0.1", "optimizer.clip_norm=2", *NO_DROPOUT)
-    initial = workspace.run("initial", *settings)
-    initial.train_until(1, "optimizer.lr=0")
-    run = workspace.run("run", *settings)
-    run.train()
-
-    reference = TransformersModel(preset, initial.tensors(1, "model"))
+    reference = TransformersModel(folder)
     parameters = list(reference.parameters.values())
     groups = [
         {"params": [parameter for parameter in parameters if parameter.ndim >= 2], "weight_decay": 0.1},
@@ -71,19 +51,140 @@ def test_ten_steps_match_torch_adamw(workspace, preset):
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-6)
     rates = [1e-3 * t / 3 for t in (1, 2, 3)] + [1e-3 * (1 - k / 7) for k in range(7)]
-    samples = run.batches(1, 10)
+    samples = alone.batches(1, 10)
     losses, norms = [], []
     for step, rate in enumerate(rates, 1):
-        losses.append(reference.backward([sample for sample in samples if sample["step"] == step]))
-        norms.append(torch.nn.utils.clip_grad_norm_(parameters, 2.0).item())
+        losses.append(reference.backward([sample for sample in samples if sample["step"] == step], **terms))
+        norms.append(torch.nn.utils.clip_grad_norm_(parameters, 0.5).item())
+        if step == 1:
+            first_moment = reference.each(lambda parameter: 0.1 * parameter.grad)
         for group in optimizer.param_groups:
             group["lr"] = rate
         optimizer.step()
 
-    assert max(norms) > 2, "no step was clipped"
-    assert run.metric("loss") == matching(losses)
-    assert run.metric("grad_norm") == matching(norms)
-    assert_tensors_match(run.tensors(10, "model"), reference.each(lambda parameter: parameter))
-    for ours, theirs in [("first_moment", "exp_avg"), ("second_moment", "exp_avg_sq")]:
-        expected = reference.each(lambda parameter, key=theirs: optimizer.state[parameter][key])
-        assert_tensors_match(run.tensors(10, f"optimizer/{ours}"), expected)
+    assert max(norms) > 0.5, "no step was clipped"
+    for run in (alone, grid):
+        assert run.metric("loss") == matching(losses)
+        assert run.metric("grad_norm") == matching(norms)
+        assert_tensors_match(exported_tensors(run.checkpoint(1), "optimizer/first_moment"), first_moment)
+
+    exported = TransformersModel(export(grid.folder, workspace.folder / "exported", ranks=2))
+    exported.assert_whole()
+    assert_tensors_match(*(model.each(lambda parameter: parameter) for model in (exported, reference)))
+    with torch.no_grad():
+        assert_tensors_match(*({"logits": model.logits_of(samples[0]).numpy()} for model in (exported, reference)))
+
+
+def fourth_step(run: Run, *settings: str, ranks: int = 1) -> tuple[list[dict], dict[str, np.ndarray]]:
+    """Its samples and gradient, after three steps at a high rate, so that no bias is still 0 and no gain 1."""
+    run.train_until(3, "optimizer.lr=0.02")
+    return run.batches(4, 4), run.gradient_of(4, *settings, ranks=ranks)
+
+
+def assert_fourth_step_matches(run: Run, reference: Reference, samples: list[dict], gradient: dict) -> None:
+    assert run.metric("loss")[3] == matching(reference.backward(samples))
+    expected = reference.each(lambda parameter: parameter.grad)
+    assert run.metric("grad_norm")[3] == matching(norm(expected))
+    assert_tensors_match(gradient, expected)
+
+
+def exported_third_step(run: Run) -> TransformersModel:
+    reference = TransformersModel(export(run.checkpoint(3), run.workspace.folder / "exported"))
+    reference.assert_whole()
+    return reference
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["model.preset=protbert", "data.tokenizer=protbert", "model.vocab=45", "model.activation=relu"],
+        ["model.preset=bert-base", "model.tied=false"],
+        ["data.tokenizer=protbert"],
+        ["data.tokenizer=bytes", "model.activation=gelu-tanh", "model.scale_embedding=true"],
+        ["model.preset=megatron-gpt", "model.scale_scores=false"],
+        ["model.preset=megatron-11b"],
+        ["model.preset=gpt-neo-1.3b", "model.window=9"],
+        ["model.preset=llama3-8b", "model.tied=true"],
+        ["model.preset=bart-base", "model.scale_embedding=true", "model.tied=false"],
+    ],
+    ids=lambda settings: ",".join(setting.partition(".")[2] for setting in settings),
+)
+def test_an_exported_preset_has_the_loss_that_it_had_in_training(workspace, settings):
+    if "model.preset=bart-base" in settings:
+        settings = [*settings, use_ids(workspace, seq2seq=True)]
+    run = workspace.run("run", *settings, *NO_DROPOUT, "optimizer.lr=0.02", "checkpoint.keep_every=3")
+    run.train_until(4)
+    assert run.metric("loss")[3] == matching(exported_third_step(run).loss(run.batches(4, 4))[0])
+
+
+def test_proteins_that_span_many_attention_tiles_match_transformers(workspace):
+    workspace.use_proteins(random_proteins(20, shortest=100, longest=600))
+    run = workspace.run("run", "model.preset=esm2-8m", "data.seq_len=512", "batch.sequences=4", *NO_DROPOUT)
+    samples, _ = fourth_step(run)
+    gradient = exported_tensors(run.checkpoint(4), "optimizer/first_moment")
+    assert_fourth_step_matches(run, exported_third_step(run), samples, gradient)
+
+
+def test_micro_batches_without_targets_add_nothing_to_the_step(workspace):
+    workspace.use_proteins(random_proteins(50, shortest=40, longest=62))  # one to a micro-batch
+    run = workspace.run("run", "objective.mask_rate=0.015", "batch.sequences=16", *NO_DROPOUT)
+    samples, gradient = fourth_step(run, "batch.micro_tokens=64", ranks=2)
+    assert {max(sample["labels"]) >= 0 for sample in samples} == {False, True}
+    assert_fourth_step_matches(run, TorchModel("roberta-base", run.tensors(3, "model")), samples, gradient)
+    assert run.metric("loss")[3] == matching(exported_third_step(run).loss(samples)[0])
+
+
+@pytest.mark.parametrize(("preset", "chunk"), [("megatron-11b", 0), ("megatron-gpt", 12)], ids=["sinusoids", "chunks"])
+def test_decoders_that_transformers_lacks_match_pytorch(workspace, preset, chunk):
+    chunked = ['model.attention=["global", "chunked"]', f"model.window={chunk}"] if chunk else []
+    windows = (use_ids(workspace), "data.isolate_documents=false")
+    run = workspace.run("run", f"model.preset={preset}", *chunked, *windows, *NO_DROPOUT)
+    step = fourth_step(run, *GRID, ranks=2)
+    assert_fourth_step_matches(run, TorchModel(preset, run.tensors(3, "model"), chunk), *step)
+
+
+def test_bart_with_separate_dictionaries_matches_pytorch(workspace):
+    folder = workspace.folder / "pairs"
+    for seed, (language, words) in enumerate([("de", 40), ("en", 20)]):
+        documents = random_documents(50, range(4, 4 + words), end=2, seed=seed)
+        write_indexed(folder / f"train.de-en.{language}", documents, megatron=False)
+        write_dictionary(folder / f"dict.{language}.txt", [f"{language}{i}" for i in range(words)])
+    run = workspace.run("run", "model.preset=bart-base", f"data.train={folder}", *NO_DROPOUT)
+    step = fourth_step(run, *GRID, ranks=2)
+    weights = run.tensors(3, "model")
+    assert [len(weights[f"{side}embedding/tokens/weight"]) for side in ("encoder/", "")] == [44, 24]
+    assert_fourth_step_matches(run, TorchModel("bart-base", weights), *step)
+
+
+D, FFN, LAYERS, HEAD = 96, 192, 3, 16
+XAVIER = {f"layers/1/attention/{part}": -((3 / D) ** 0.5) for part in ("query", "key", "value", "output")}
+XAVIER |= {f"layers/1/feed_forward/{part}": -((6 / (D + FFN)) ** 0.5) for part in ("up", "down")}
+# Of a normal distribution, the standard deviation. Of a uniform one, the lower bound. The rest are 0.02.
+SPREADS = {
+    "roberta-base": {"head/dense": -(D**-0.5)},
+    "bert-base": {},
+    "bart-base": {},
+    "megatron-gpt": {
+        f"layers/1/{end}": 0.02 / (2 * LAYERS) ** 0.5 for end in ("attention/output", "feed_forward/down")
+    },
+    "megatron-11b": XAVIER | {"embedding/tokens": D**-0.5},
+    "gpt-neo-1.3b": {f"layers/1/attention/{part}": D**-0.5 for part in ("key", "value", "output")}
+    | {"layers/1/attention/query": (D * HEAD) ** -0.5, "layers/1/feed_forward/down": 0.02 / LAYERS**0.5}
+    | {"embedding/positions": 0.01},
+}
+
+
+@pytest.mark.parametrize("preset", SPREADS)
+def test_initial_weights_have_the_distributions_of_the_original_trainers(workspace, preset):
+    shape = (f"model.hidden={D}", f"model.ffn={FFN}", f"model.layers={LAYERS}", "model.vocab=200")
+    data = use_ids(workspace, seq2seq=preset == "bart-base")
+    run = workspace.run("run", f"model.preset={preset}", *shape, data, "run.steps=1", "optimizer.lr=0", NO_VALIDATION)
+    run.train()
+    for name, values in run.tensors(1, "model").items():
+        if values.ndim == 1:
+            assert set(values) == {float(name.endswith("norm/weight"))}, name
+        elif "types" not in name:
+            module = name.removesuffix("/weight").replace("/0/", "/1/").replace("/2/", "/1/")
+            spread = SPREADS[preset].get(module, 0.02)
+            assert values.std() == pytest.approx(spread if spread > 0 else -spread / 3**0.5, rel=0.03), name
+            assert (values.max() > 2 * values.std()) == (spread > 0), name

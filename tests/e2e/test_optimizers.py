@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agreement import assert_runs_bit_equal, assert_runs_match, assert_tensors_match, matching
-from transformers_model import TransformersModel
+from torch_model import TorchModel
 from workspace import NO_DROPOUT
 
 DECAY, CLIP = 0.1, 2.0
@@ -34,7 +34,7 @@ def replay(run, reference, update) -> None:
 @pytest.mark.parametrize(("kind", "momentum"), [(SGD, 0), (MOMENTUM, 0.9)], ids=["plain", "momentum"])
 def test_sgd_matches_torch_and_keeps_state_only_for_momentum(baseline, initial_weights, kind, momentum):
     run = baseline(*kind, *NO_DROPOUT)
-    reference = TransformersModel("roberta-base", initial_weights)
+    reference = TorchModel("roberta-base", initial_weights)
     optimizer = torch.optim.SGD(reference.parameters.values(), momentum=momentum)
 
     def update(_, rate):
@@ -52,7 +52,7 @@ def test_sgd_matches_torch_and_keeps_state_only_for_momentum(baseline, initial_w
 
 def test_lamb_matches_the_papers_algorithm_in_numpy(baseline, initial_weights):
     run = baseline(*LAMB, *NO_DROPOUT)
-    reference = TransformersModel("roberta-base", initial_weights)
+    reference = TorchModel("roberta-base", initial_weights)
     m, v = (dict.fromkeys(initial_weights, 0.0) for _ in range(2))
 
     def update(t, rate):

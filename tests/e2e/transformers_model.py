@@ -1,109 +1,99 @@
-"""The tiny config's model as Transformers computes it, in float64, on the weights of a checkpoint."""
+"""Small models of each family that Transformers makes, saves and computes, and runs that start from them."""
 
-import re
-from functools import partial
+import shutil
+from pathlib import Path
 
+import h5py
 import numpy as np
 import torch
 import transformers
+from safetensors.numpy import load_file
 
-PAD = 1  # in ProtBert's alphabet it is the unknown token, which these tests' proteins lack
-SHAPE = {
-    "num_hidden_layers": 2,
-    "hidden_size": 48,
-    "num_attention_heads": 6,
-    "intermediate_size": 192,
-    "hidden_dropout_prob": 0.0,
-    "attention_probs_dropout_prob": 0.0,
-}
+from id_files import random_documents, write_indexed
+from program import megatrain
+from torch_model import Reference
+from workspace import Run, Workspace
 
-# Our names to theirs, as patterns applied in turn. {body} is the attribute that holds the encoder.
-ENCODER_NAMES = {
-    "^embedding/tokens": "{body}.embeddings.word_embeddings",
-    "^embedding/positions": "{body}.embeddings.position_embeddings",
-    "^embedding/types": "{body}.embeddings.token_type_embeddings",
-    "^embedding/norm": "{body}.embeddings.LayerNorm",
-    "^final_norm": "{body}.encoder.emb_layer_norm_after",
-    "^layers": "{body}.encoder.layer",
-    "attention/(query|key|value)": r"attention.self.\1",
-    "attention/output": "attention.output.dense",
-    "feed_forward/up": "intermediate.dense",
-    "feed_forward/down": "output.dense",
-}
-POST_NORM_NAMES = {"attention/norm": "attention.output.LayerNorm", "feed_forward/norm": "output.LayerNorm"}
-PRE_NORM_NAMES = {"attention/norm": "attention.LayerNorm", "feed_forward/norm": "LayerNorm"}
-ROBERTA_HEAD_NAMES = {"^head/dense": "lm_head.dense", "^head/norm": "lm_head.layer_norm", "^head/output": "lm_head"}
-BERT_HEAD_NAMES = {
-    "^head/dense": "cls.predictions.transform.dense",
-    "^head/norm": "cls.predictions.transform.LayerNorm",
-    "^head/output": "cls.predictions",
+VOCAB, END = 61, 2
+SHAPE = {"vocab_size": VOCAB, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 6}
+ENCODER = SHAPE | {"intermediate_size": 80, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+DECODER = SHAPE | {"max_position_embeddings": 70, "bos_token_id": END, "eos_token_id": END}
+LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+BART_STACK = {"attention_heads": 6, "ffn_dim": 80}
+
+FAMILIES = {
+    "bert": ENCODER | {"max_position_embeddings": 70},
+    "roberta": ENCODER | {"max_position_embeddings": 70, "type_vocab_size": 1, "layer_norm_eps": 1e-3},
+    "esm": ENCODER
+    | {"position_embedding_type": "rotary", "token_dropout": True, "pad_token_id": 1, "mask_token_id": 3},
+    "gpt2": DECODER | {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
+    "gpt_neo": DECODER | {"num_layers": 2, "attention_types": [[["global", "local"], 1]], "window_size": 5},
+    "llama": DECODER
+    | {"intermediate_size": 80, "num_key_value_heads": 2, "head_dim": 16}
+    | {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **LLAMA3}},
+    "bart": {"vocab_size": VOCAB, "d_model": 48, "encoder_layers": 1, "decoder_layers": 2, "dropout": 0.0}
+    | {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in BART_STACK.items()}
+    | {"max_position_embeddings": 70},
 }
 
 
-def _roberta(vocab: int):
-    config = transformers.RobertaConfig(
-        **SHAPE, vocab_size=vocab, max_position_embeddings=514, type_vocab_size=1, layer_norm_eps=1e-5
-    )
-    model = transformers.RobertaForMaskedLM(config)
-    model.roberta.embeddings.token_type_embeddings.weight.requires_grad_(False).zero_()  # fairseq's has none
-    return model, POST_NORM_NAMES | ROBERTA_HEAD_NAMES
+def _auto_class(family: str):
+    if family in ("bert", "roberta", "esm"):
+        return transformers.AutoModelForMaskedLM
+    return transformers.AutoModelForSeq2SeqLM if family == "bart" else transformers.AutoModelForCausalLM
 
 
-def _bert(vocab: int, positions: int = 512):
-    config = transformers.BertConfig(**SHAPE, vocab_size=vocab, max_position_embeddings=positions, pad_token_id=PAD)
-    return transformers.BertForMaskedLM(config), POST_NORM_NAMES | BERT_HEAD_NAMES
+def random_model(family: str, **changes):
+    """No bias is 0 and no gain 1."""
+    model = _auto_class(family).from_config(transformers.AutoConfig.for_model(family, **FAMILIES[family] | changes))
+    generator = torch.Generator().manual_seed(0)
+    for name, parameter in model.named_parameters():
+        is_gain = parameter.ndim == 1 and name.endswith("weight")
+        parameter.data.normal_(float(is_gain), 0.1, generator=generator)
+    return model
 
 
-def _esm(vocab: int):
-    config = transformers.EsmConfig(
-        **SHAPE,
-        vocab_size=vocab,
-        pad_token_id=PAD,
-        mask_token_id=32,
-        position_embedding_type="rotary",
-        token_dropout=True,
-        emb_layer_norm_before=False,
-        layer_norm_eps=1e-5,
-    )
-    model = transformers.EsmForMaskedLM(config)
-    model.esm.contact_head.requires_grad_(False)
-    return model, PRE_NORM_NAMES | ROBERTA_HEAD_NAMES
+def use_ids(workspace: Workspace, seq2seq: bool = False) -> str:
+    """Writes a corpus that has no tokenizer, and gives the setting that names it."""
+    sides = [random_documents(50, range(4, VOCAB - 1), END, seed=seed) for seed in (0, 1)]
+    source, target = (write_indexed(workspace.folder / f"ids{i}", side) for i, side in enumerate(sides))
+    return f'data.train={{source = "{source}", target = "{target}"}}' if seq2seq else f"data.train={target}"
 
 
-BUILDERS = {"roberta-base": _roberta, "bert-base": _bert, "protbert": partial(_bert, positions=40000), "esm2-8m": _esm}
+def run_from(workspace: Workspace, model: Path, *settings: str, name: str = "run") -> Run:
+    """The tiny config, with model.from in place of its own model."""
+    before, _, rest = workspace.config.read_text().partition("[model]")
+    workspace.config.write_text(f"{before}[model]\n\n{rest[rest.index('[data]') :]}")
+    return workspace.run(name, f"model.from={model}", *settings)
 
 
-class TransformersModel:
-    def __init__(self, preset: str, weights: dict[str, np.ndarray]):
-        self.model, names = BUILDERS[preset](vocab=len(weights["head/output/bias"]))
-        self.model.double()
-        self.parameters = {name: self._parameter(name, ENCODER_NAMES | names) for name in weights}
-        trained = {id(parameter) for parameter in self.model.parameters() if parameter.requires_grad}
-        assert {id(parameter) for parameter in self.parameters.values()} == trained, "the parameters differ"
-        for name, parameter in self.parameters.items():
-            assert parameter.shape == weights[name].shape, name
-            parameter.data.copy_(torch.from_numpy(weights[name]))
+def export(model: Path, folder: Path, *options: str, **launch) -> Path:
+    megatrain("export", model, folder, *options, **launch)
+    return folder
 
-    def backward(self, samples: list[dict]) -> float:
-        """Sets the gradients from lines of `batches`, as one padded batch, and gives the loss."""
 
-        def padded(rows, value):
-            return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, value)
+def exported_tensors(checkpoint: Path, group: str = "model") -> dict[str, np.ndarray]:
+    """One of a checkpoint's groups under Transformers' names, from exporting it as if it were the weights."""
+    copy = Path(shutil.copy(checkpoint, checkpoint.parents[2] / f"{checkpoint.stem}-{Path(group).name}.h5"))
+    if group != "model":
+        with h5py.File(copy, "r+") as file:
+            del file["model"]
+            file.move(group, "model")
+    return load_file(export(copy, copy.with_suffix("")) / "model.safetensors")
 
-        self.model.zero_grad()
-        loss = self.model(
-            input_ids=padded((sample["input"] for sample in samples), PAD),
-            attention_mask=padded(([1] * len(sample["input"]) for sample in samples), 0),
-            labels=padded((sample["labels"] for sample in samples), -100),
-        ).loss
-        loss.backward()
-        return loss.item()
 
-    def each(self, tensor_of) -> dict[str, np.ndarray]:
-        """A tensor for each parameter, under our names."""
-        return {name: tensor_of(parameter).detach().numpy() for name, parameter in self.parameters.items()}
+class TransformersModel(Reference):
+    def __init__(self, folder: Path, dtype: torch.dtype = torch.float64):
+        family = transformers.AutoConfig.from_pretrained(folder).model_type
+        self.model, self.report = _auto_class(family).from_pretrained(folder, dtype=dtype, output_loading_info=True)
+        self.parameters = {name: one for name, one in self.model.named_parameters() if "contact_head" not in name}
 
-    def _parameter(self, name: str, names: dict[str, str]) -> torch.nn.Parameter:
-        for ours, theirs in names.items():
-            name = re.sub(ours, theirs.format(body=self.model.base_model_prefix), name)
-        return self.model.get_parameter(name.replace("/", "."))
+    def logits(self, ids, source):
+        if source is None:
+            return self.model(input_ids=ids[None]).logits[0]
+        return self.model(input_ids=source[None], decoder_input_ids=ids[None]).logits[0]
+
+    def assert_whole(self) -> None:
+        """Transformers found a place for every tensor, and lacked only what training has no use for."""
+        assert list(self.report["unexpected_keys"]) == []
+        assert [key for key in self.report["missing_keys"] if "contact_head" not in key and "inv_freq" not in key] == []
