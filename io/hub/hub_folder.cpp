@@ -55,11 +55,11 @@ class Inventory {
   }
 
  private:
-  static std::string without_number(std::string name) {
+  static std::string without_number(const std::string& name) {
     for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
       const size_t end = name.find_first_not_of("0123456789", dot + 1);
       if (end != std::string::npos && end > dot + 1 && name[end] == '.')
-        return name.replace(dot + 1, end - dot - 1, "*");
+        return fmt::format("{}.*{}", name.substr(0, dot), name.substr(end));
     }
     return name;
   }

@@ -12,6 +12,7 @@ from transformers_model import FAMILIES, TransformersModel, export, exported_ten
 from workspace import NO_DROPOUT, NO_VALIDATION, Run
 
 GRID = ("parallel.tensor=2", "batch.micro_tokens=128")
+LAYOUTS = {"esm": ["parallel.zero=3"], "gpt_neo": ["parallel.pipeline=2"], "bart": ["parallel.pipeline=2"]}
 FOLLOWED = ("optimizer.weight_decay=0.1", "optimizer.clip_norm=0.5", "batch.sequences=4", NO_VALIDATION)
 LOSS_TERMS = {"roberta": {"smoothing": 0.1}, "gpt_neo": {"z_loss": 0.01}, "bart": {"smoothing": 0.2, "z_loss": 0.02}}
 WINDOWS = {
@@ -41,7 +42,7 @@ def test_an_imported_model_trains_as_in_pytorch_and_exports_to_the_same_logits(w
     )
     alone, grid = (run_from(workspace, folder, *settings, name=name) for name in ("alone", "grid"))
     alone.train()
-    grid.train(*GRID, ranks=4)
+    grid.train(*GRID, *LAYOUTS.get(family, ()), ranks=4)
 
     reference = TransformersModel(folder)
     parameters = list(reference.parameters.values())

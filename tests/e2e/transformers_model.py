@@ -74,7 +74,7 @@ def export(model: Path, folder: Path, *options: str, **launch) -> Path:
 
 def exported_tensors(checkpoint: Path, group: str = "model") -> dict[str, np.ndarray]:
     """One of a checkpoint's groups under Transformers' names, from exporting it as if it were the weights."""
-    copy = Path(shutil.copy(checkpoint, checkpoint.parents[2] / f"{checkpoint.stem}-{Path(group).name}.h5"))
+    copy = Path(shutil.copy(checkpoint, checkpoint.parents[1] / f"{checkpoint.stem}-{Path(group).name}.h5"))
     if group != "model":
         with h5py.File(copy, "r+") as file:
             del file["model"]
