@@ -25,6 +25,10 @@ add_test(NAME ranks
   COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 ${MPIEXEC_PREFLAGS} $<TARGET_FILE:rank_tests> ${MPIEXEC_POSTFLAGS})
 set_tests_properties(unit ranks PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 300)
 
+add_executable(tokenizer_probe probes/tokenizer_probe.cpp)
+target_link_libraries(tokenizer_probe PRIVATE megatrain_io nlohmann_json::nlohmann_json)
+target_compile_options(tokenizer_probe PRIVATE -O0)
+
 file(GLOB end_to_end CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file IN LISTS end_to_end)
   get_filename_component(name "${file}" NAME_WE)

@@ -79,6 +79,7 @@ std::string_view Normalizer::apply(std::string_view text, std::string& buffer) c
         continue;
       }
     }
+    if (code == 0x11a7) finish_run(*this, run, buffer);  // utf8proc 2.8 would lose it in the syllable before
     const bool spaced = space_cjk && is_ideograph(code);
     if (spaced) run.push_back(' ');
     compose || strip_accents ? append_decomposed(run, code) : run.push_back(code);

@@ -88,8 +88,10 @@ json bpe_file(json vocabulary, json merges, const HubSettings& settings) {
   const json step = {
       {"type", "ByteLevel"}, {"add_prefix_space", settings.add_prefix_space.value_or(false)}, {"trim_offsets", true}};
   json file = {{"pre_tokenizer", step}, {"decoder", step}};
-  file["added_tokens"] = special_tokens(vocabulary, {"<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>"});
-  const bool gpt = settings.tokenizer_class.starts_with("GPT");
+  const bool gpt =
+      settings.tokenizer_class.starts_with("GPT") || role_text(vocabulary, settings, "cls_token", "<s>").empty();
+  file["added_tokens"] = gpt ? special_tokens(vocabulary, {"<|endoftext|>"})
+                             : special_tokens(vocabulary, {"<s>", "</s>", "<pad>", "<unk>", "<mask>"});
   const std::string begin =
       role_text(vocabulary, settings, gpt ? "bos_token" : "cls_token", gpt ? "<|endoftext|>" : "<s>");
   const std::string end =
