@@ -5,10 +5,13 @@
 namespace megatrain {
 namespace {
 
+/// Unicode's \w.
 bool is_word_character(int32_t code) {
   const Category category = category_of(code);
   const bool joiner = code == 0x200c || code == 0x200d;
-  return joiner || (category <= Category::connector && category != Category::number);
+  const bool enclosed_letter =
+      (code >= 0x24b6 && code <= 0x24e9) || (code >= 0x1f130 && code <= 0x1f18f && (code - 0x1f130) % 32 < 26);
+  return joiner || enclosed_letter || (category <= Category::connector && category != Category::number);
 }
 
 }  // namespace

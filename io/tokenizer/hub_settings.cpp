@@ -1,13 +1,15 @@
 #include "io/tokenizer/hub_settings.hpp"
 
+#include <set>
+
 namespace megatrain {
 
 using nlohmann::json;
 
-AddedToken added_token_from(const json& token) {
+AddedToken added_token_from(const json& token, bool special_by_default) {
   constexpr size_t most_bytes = 1024;
   const json& id = field_of(token, "id");
-  const bool special = field_or(token, "special", true);
+  const bool special = field_or(token, "special", special_by_default);
   AddedToken added{.text = (token.is_object() ? token.at("content") : token).get<std::string>(),
                    .id = id.is_null() ? -1 : token_id_from(id),
                    .special = special,
@@ -31,7 +33,7 @@ void HubSettings::take(const json& file) {
     if (file.contains(key)) roles[key] = file.at(key).is_null() ? AddedToken{} : added_token_from(file.at(key));
   }
   for (const auto& item : field_of(file, "added_tokens_decoder").items()) {
-    added[token_id_from(json::parse(item.key().substr(0, 20)))] = added_token_from(item.value());
+    added[token_id_from(json::parse(item.key().substr(0, 20)))] = added_token_from(item.value(), false);
   }
   for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
     for (const json& token : field_of(file, key)) more_special.push_back(added_token_from(token));
@@ -49,11 +51,11 @@ void HubSettings::take(const json& file) {
 }
 
 void HubSettings::take_added(const json& file) {
+  std::set<std::string> special;
+  for (const AddedToken& token : more_special) special.insert(token.text);
+  for (const auto& [key, token] : roles) special.insert(token.text);
   for (const auto& item : file.items()) {
-    const auto is_it = [&](const AddedToken& token) { return token.text == item.key(); };
-    const bool special = std::ranges::any_of(more_special, is_it) ||
-                         std::ranges::any_of(roles, is_it, [](const auto& role) { return role.second; });
-    added[token_id_from(item.value())] = added_token_from({{"content", item.key()}, {"special", special}});
+    added[token_id_from(item.value())] = added_token_from(item.key(), special.contains(item.key()));
   }
 }
 

@@ -9,7 +9,7 @@
 namespace megatrain {
 
 /// A token's text alone, or an object with "content" and flags.
-AddedToken added_token_from(const nlohmann::json& token);
+AddedToken added_token_from(const nlohmann::json& token, bool special_by_default = true);
 
 /// What the small files beside a Hugging Face vocabulary say.
 struct HubSettings {

@@ -7,25 +7,6 @@ namespace megatrain {
 
 using nlohmann::json;
 
-json parse_tokenizer_json(std::string_view text) {
-  constexpr int most_depth = 64;
-  int64_t depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char byte = text[at];
-    if (byte == '"') in_string = !in_string;
-    if (byte == '\\') ++at;
-    if (in_string) continue;
-    if (byte == ']' || byte == '}') --depth;
-    if ((byte == '[' || byte == '{') && ++depth > most_depth) {
-      throw InputError("its JSON is nested more than {} deep, which no tokenizer needs.", most_depth);
-    }
-  }
-  json value = json::parse(text);
-  if (!value.is_object()) throw InputError("is not a JSON object, as a tokenizer's files are.");
-  return value;
-}
-
 const json& field_of(const json& object, const char* key) {
   static const json null;
   return object.contains(key) ? object.at(key) : null;
@@ -42,7 +23,7 @@ std::vector<json> steps_of(const json& step, const char* key) {
 
 int32_t token_id_from(const json& value) {
   if (!value.is_number_integer() || value.get<uint64_t>() >= most_tokens) {
-    throw InputError("{} is not a token id. Ids are whole numbers below {}.", excerpt_of(value.dump()),
+    throw InputError("{} is not a token id. Ids are whole numbers below {}.", brief(value),
                      fmt::group_digits(most_tokens));
   }
   return value.get<int32_t>();

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include "core/error.hpp"
+#include "io/json.hpp"
 
 namespace megatrain {
 
 // Errors from here have no place in them. `naming_file` adds it.
-
-nlohmann::json parse_tokenizer_json(std::string_view text);
 
 /// Null if it is missing.
 const nlohmann::json& field_of(const nlohmann::json& object, const char* key);

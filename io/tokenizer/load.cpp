@@ -46,8 +46,8 @@ HubSettings settings_beside(const fs::path& path) {
   const auto take = [&](const char* name, void (HubSettings::*keys)(const json&)) {
     const fs::path file = path.parent_path() / name;
     if (!fs::exists(file)) return;
-    const std::string text = read_utf8(file);
-    naming_file(file.string(), [&] { (settings.*keys)(parse_tokenizer_json(text)); });
+    const json contents = parse_json_object(read_utf8(file), file.string());
+    naming_file(file.string(), [&] { (settings.*keys)(contents); });
   };
   take("tokenizer_config.json", &HubSettings::take);
   if (settings.added.empty()) {  // Transformers takes these two for leftovers otherwise
@@ -137,7 +137,7 @@ SharedTokenizer from_files(const fs::path& path, fs::path merges_path, bool appe
   }
 
   const HubSettings settings = settings_beside(path);
-  json file = naming_file(path.string(), [&] { return parse_tokenizer_json(text); });
+  json file = parse_json_object(text, path.string());
   if (field_of(file, "model").is_object()) {
     if (!merges_path.empty()) throw InputError("{}: is a whole tokenizer, so give it without merges.", path.string());
     return naming_file(path.string(), [&] { return from_hub_file(std::move(file), settings, append_mask); });
@@ -209,7 +209,8 @@ SharedTokenizer load_tokenizer(const Group& group, const TokenizerSource& source
 bool has_tokenizer(const fs::path& folder) { return !main_file_in(folder).empty(); }
 
 SharedTokenizer tokenizer_from_description(std::string_view description, std::string_view origin) {
-  return naming_file(origin, [&] { return from_parsed(parse_tokenizer_json(description)); });
+  json whole = parse_json_object(description, origin);
+  return naming_file(origin, [&] { return from_parsed(std::move(whole)); });
 }
 
 std::string TokenizerPair::description() const {
@@ -220,8 +221,8 @@ std::string TokenizerPair::description() const {
 
 TokenizerPair TokenizerPair::from_description(std::string_view description, std::string_view origin) {
   if (description.empty()) return {};
+  json whole = parse_json_object(description, origin);
   return naming_file(origin, [&]() -> TokenizerPair {
-    json whole = parse_tokenizer_json(description);
     if (whole.at("kind") != "pair") return {from_parsed(std::move(whole))};
     const auto side = [&](const char* key) {
       return whole.at(key).is_null() ? nullptr : from_parsed(std::move(whole[key]));

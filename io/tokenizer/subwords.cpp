@@ -52,11 +52,11 @@ void Subwords::read_normalizer(const json& step) {
   if (steps.size() > 1) refuse_feature("a Sequence of several normalizers");
 }
 
-int32_t Subwords::add_token(AddedToken token, bool replace) {
+int32_t Subwords::add_token(AddedToken token) {
   if (token.text.empty()) return -1;
   const auto known = added_.find(token.text);
-  if (known != added_.end() && !replace) return known->second.id;
-  int32_t id = known != added_.end() ? known->second.id : vocabulary_.find(token.text);
+  if (known != added_.end()) return known->second.id;
+  int32_t id = vocabulary_.find(token.text);
   if (id < 0) id = add(token.text, false);
   if (token.id >= 0 && token.id != id) {
     throw InputError("the added token \"{}\" claims id {}, and its place in the vocabulary is {}.",
@@ -72,14 +72,14 @@ void Subwords::read_added_tokens(const json& list, const HubSettings& settings) 
   for (const json& token : list) listed.emplace(token_id_from(token.at("id")), added_token_from(token));
   for (auto& [id, token] : listed) {
     token.id = id;
-    add_token(token, true);
+    add_token(token);
   }
 
   // A role that the settings leave open goes to the special token with its usual name.
   const auto role = [&](const char* key, std::initializer_list<const char*> usual) {
     int32_t id = -1;
     if (const auto named = settings.roles.find(key); named != settings.roles.end()) {
-      id = add_token(named->second, false);
+      id = add_token(named->second);
     } else {
       for (const char* text : usual) {
         if (id < 0 && added_.contains(text) && added_[text].special) id = added_[text].id;
@@ -99,7 +99,7 @@ void Subwords::read_added_tokens(const json& list, const HubSettings& settings) 
   special_.begin = !frame_.before.empty() ? frame_.before.front() : begin >= 0 ? begin : classifier;
   special_.end = !frame_.after.empty() ? frame_.after.back() : end >= 0 ? end : separator;
   if (unknown_ == special_.end) unknown_ = -1;  // GPT-2 gives its one special token every role
-  for (const AddedToken& token : settings.more_special) add_token(token, false);
+  for (const AddedToken& token : settings.more_special) add_token(token);
 
   std::vector<AddedToken> before, after;
   std::string buffer;

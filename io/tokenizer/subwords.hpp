@@ -41,8 +41,8 @@ class Subwords : public Tokenizer {
  private:
   void read_normalizer(const nlohmann::json& step);
   void read_added_tokens(const nlohmann::json& list, const HubSettings& settings);
-  /// Gives its id. `replace` says whether these flags win over those of the same token from before.
-  int32_t add_token(AddedToken token, bool replace);
+  /// Gives its id. A token that was added before keeps its flags.
+  int32_t add_token(AddedToken token);
   HubFiles files() const;
 
   int32_t model_tokens_ = 0;

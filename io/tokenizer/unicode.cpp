@@ -69,7 +69,8 @@ Category category_of(int32_t code) {
   if (category == UTF8PROC_CATEGORY_MN) return Category::accent;
   if (category <= UTF8PROC_CATEGORY_ME) return Category::mark;
   if (category == UTF8PROC_CATEGORY_ND) return Category::digit;
-  if (category <= UTF8PROC_CATEGORY_NO) return Category::number;
+  if (category == UTF8PROC_CATEGORY_NL) return Category::numeral;
+  if (category == UTF8PROC_CATEGORY_NO) return Category::number;
   if (category == UTF8PROC_CATEGORY_PC) return Category::connector;
   if (category <= UTF8PROC_CATEGORY_PO) return Category::punctuation;
   return category >= UTF8PROC_CATEGORY_CC ? Category::control : Category::other;

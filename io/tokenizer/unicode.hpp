@@ -44,8 +44,8 @@ constexpr bool is_white_space(int32_t code) {
          code == 0x2029 || code == 0x202f || code == 0x205f || code == 0x3000;
 }
 
-/// Unicode's general category, as far as tokenizers tell them apart.
-enum class Category : uint8_t { letter, digit, number, accent, mark, connector, punctuation, control, other };
+/// Unicode's general category, as far as tokenizers tell them apart: L, Nl, Nd, No, Mn, other M, Pc, other P, C.
+enum class Category : uint8_t { letter, numeral, digit, number, accent, mark, connector, punctuation, control, other };
 Category category_of(int32_t code);
 
 /// Calls `each` on every run of characters that are not white space.

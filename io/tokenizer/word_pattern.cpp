@@ -27,7 +27,7 @@ constexpr std::array<Class, 128> ascii_classes = [] {
 Class wide_class(int32_t code) {
   const Category category = category_of(code);
   if (category == Category::letter) return Class::letter;
-  if (category == Category::digit || category == Category::number) return Class::number;
+  if (category <= Category::number) return Class::number;
   return is_white_space(code) ? Class::space : Class::other;
 }
 

@@ -7,18 +7,21 @@ import random
 import subprocess
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
-from program import HANG_SECONDS, PROGRAM, WRONG_INPUT
+from downloads import download
+from program import HANG_SECONDS, PROGRAM, WRONG_INPUT, inspect, megatrain
 from proteins import ESM, PROTBERT
 from texts import SAMPLES, random_texts
 
 ADDED = ("<l>", "<r>", "word", "<both>", "   ", "Café", "<|end", "<|end_of_text|>")
 TEXTS = SAMPLES + random_texts(int(os.environ.get("MEGATRAIN_TEXTS", 300)), ADDED)
-LLAMA3 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA3 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def run_probe(name, texts=(), **options) -> subprocess.CompletedProcess[str]:
@@ -46,17 +49,6 @@ def assert_agree(ours: dict, theirs, texts=TEXTS):
         ids = getattr(ids, "ids", ids)
         decoded = [theirs.decode(ids, skip_special_tokens=False), theirs.decode(ids[::2], skip_special_tokens=True)]
         assert got == [ids, *decoded], ascii(text)
-
-
-def published(name: str) -> Path:
-    files = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "special_tokens_map.json"]
-    try:
-        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
-    except Exception as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
-    if not (folder / "tokenizer.json").exists():
-        pytest.skip(f"{name} cannot be downloaded, and only its model is in the cache")
-    return folder
 
 
 def trained_bpe(*steps, prefix_space=False, regex=True, normalizer=None, all_bytes=True, **model) -> Tokenizer:
@@ -139,7 +131,7 @@ def written(path: Path, contents: str | dict | Tokenizer) -> Path:
 def test_a_published_tokenizer_matches_transformers_from_its_folder_or_its_plain_files(
     tmp_path, name, plain_file, roles
 ):
-    folder = published(name)
+    folder = download(name, "tokenizer.json")
     theirs = AutoTokenizer.from_pretrained(folder)
     ours = probe(folder, TEXTS)
     assert_agree(ours, theirs)
@@ -149,8 +141,19 @@ def test_a_published_tokenizer_matches_transformers_from_its_folder_or_its_plain
     assert probe(tmp_path / plain_file, TEXTS, merges=merges) == ours
 
 
+@pytest.mark.parametrize("kind", ["llama 3", "uncased wordpiece"])
+def test_prepare_gives_the_ids_of_tokenizers_on_two_ranks(tmp_path, kind):
+    theirs = TRAINED[kind]()
+    texts = [text for text in TEXTS if text.strip() and theirs.encode(text, add_special_tokens=False).ids]
+    lines = written(tmp_path / "texts.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in texts))
+    tokenizer = written(tmp_path / "trained.json", theirs)
+    megatrain("prepare", lines, "--tokenizer", tokenizer, "--output", tmp_path / "texts.h5", ranks=2)
+    expected = [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+    assert inspect(tmp_path / "texts.h5", "--ids")["ids"] == expected
+
+
 def test_xlm_roberta_is_refused_as_unigram():
-    assert "Unigram model is not supported" in refusal(published("FacebookAI/xlm-roberta-base"))
+    assert "Unigram model is not supported" in refusal(download("FacebookAI/xlm-roberta-base", "tokenizer.json"))
 
 
 @pytest.mark.parametrize("kind", TRAINED)
@@ -234,6 +237,16 @@ def test_a_fairseq_dictionary_numbers_its_lines_from_4_here_and_in_transformers(
     assert_agree(ours, AutoTokenizer.from_pretrained(tmp_path), [text])
     assert probe(tmp_path, [text]) == ours
     assert probe(path, mask=not mask)["fingerprint"] == ours["fingerprint"]
+
+
+@pytest.mark.parametrize("model_type", ["bert", "roberta", "esm", "gpt2", "gpt_neo", "llama", "bart"])
+def test_a_saved_tokenizer_keeps_its_ids_beside_a_model_of_any_family(tmp_path, model_type):
+    dictionary = written(tmp_path / "dict.txt", "L 2\nA 1\n")
+    for number, name in enumerate(["esm", "protbert", "bytes", dictionary]):
+        folder = written(tmp_path / str(number) / "config.json", {"model_type": model_type}).parent
+        ours = probe(name, ["L A K"], save=folder)
+        theirs = AutoTokenizer.from_pretrained(folder)
+        assert ([theirs.encode("L A K")], len(theirs)) == (ours["ids"], ours["size"])
 
 
 def test_plain_files_may_have_a_byte_order_mark_and_any_line_ends(tmp_path):
