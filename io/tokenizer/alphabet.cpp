@@ -54,24 +54,23 @@ std::vector<std::string_view> Alphabet::names() { return {"esm", "protbert"}; }
 
 Alphabet::Alphabet(std::string_view name) : Tokenizer(TokenizerKind::alphabet, name) {
   const auto add_residues = [&](std::string_view letters) {
-    residues = {size(), std::ssize(letters)};
     for (const char letter : letters) add({letter}, false);
   };
 
   if (name == "esm") {
-    special_.begin = begin = add("<cls>", true);
-    special_.pad = pad = add("<pad>", true);
-    special_.end = end = add("<eos>", true);
-    unknown_ = unknown = add("<unk>", true);
+    special_.begin = add("<cls>", true);
+    special_.pad = add("<pad>", true);
+    special_.end = add("<eos>", true);
+    unknown_ = add("<unk>", true);
     add_residues("LAGVSERTIDPKQNFYMHWCXBUZO.-");
     add("<null_1>", true);
-    special_.mask = mask = add("<mask>", true);
+    special_.mask = add("<mask>", true);
   } else if (name == "protbert") {
-    special_.pad = pad = add("[PAD]", true);
-    unknown_ = unknown = add("[UNK]", true);
-    special_.begin = begin = add("[CLS]", true);
-    special_.end = end = add("[SEP]", true);
-    special_.mask = mask = add("[MASK]", true);
+    special_.pad = add("[PAD]", true);
+    unknown_ = add("[UNK]", true);
+    special_.begin = add("[CLS]", true);
+    special_.end = add("[SEP]", true);
+    special_.mask = add("[MASK]", true);
     add_residues("LAGVESIKRDTPNQFYMHCWXUBZO");
   } else {
     throw InputError("There is no alphabet named {}. These exist: {}.", name, fmt::join(names(), ", "));

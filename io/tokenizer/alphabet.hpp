@@ -17,17 +17,6 @@ class Alphabet final : public Tokenizer {
   std::string description() const override;
   void save(const fs::path& folder, const Frame& frame) const override;
 
-  using Tokenizer::encode;
-  /// Sets `ids` from upper-case letters, '-' and '.'.
-  void encode(std::string_view protein, std::vector<uint8_t>& ids) const {
-    ids.resize(protein.size());
-    std::ranges::transform(protein, ids.begin(), [this](char residue) { return ids_[static_cast<uint8_t>(residue)]; });
-  }
-  bool is_residue(int32_t id) const { return id >= residues.first && id < residues.end(); }
-
-  int32_t begin = 0, end = 0, pad = 0, unknown = 0, mask = 0;
-  Range residues;  ///< the ids that are not special
-
  private:
   std::string join(std::span<const int32_t> ids) const override;
 
