@@ -7,6 +7,7 @@ namespace megatrain {
 OnebitAdam::OnebitAdam(Backend& backend, const OptimizerConfig& config, std::span<const Shard> shards,
                        const OptimizerGroups& groups, std::span<const Tensor> slice_gradients)
     : ShardOptimizer(backend, config, shards), groups_(groups), local_norm_(backend, slice_gradients) {
+  if (slice_gradients.size() != shards.size()) throw Failure("1-bit Adam needs the gradient of each whole slice");
   const int ranks = groups.data.size();
   // Whole bytes of signs. The last ranks' parts may be short or empty.
   const auto part_size = [&](const Tensor& slice) { return round_up(ceil_div(slice.size(), ranks), 8); };

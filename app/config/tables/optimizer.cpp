@@ -6,7 +6,7 @@ namespace {
 using Kind = OptimizerConfig::Kind;
 
 std::vector<std::pair<std::string_view, Kind>> kinds() {
-  return {{"adamw", Kind::adamw}, {"sgd", Kind::sgd}, {"lamb", Kind::lamb}};
+  return {{"adamw", Kind::adamw}, {"sgd", Kind::sgd}, {"lamb", Kind::lamb}, {"onebit-adam", Kind::onebit_adam}};
 }
 
 /// A default is allowed, as a resolved config has every key.
@@ -14,7 +14,8 @@ void refuse_ignored_keys(const Config& config, Rules& rules) {
   const Kind kind = config.optimizer.kind;
   const std::map<std::string, bool> ignored{{"optimizer.betas", kind == Kind::sgd},
                                             {"optimizer.eps", kind == Kind::sgd},
-                                            {"optimizer.momentum", kind != Kind::sgd}};
+                                            {"optimizer.momentum", kind != Kind::sgd},
+                                            {"optimizer.freeze_step", kind != Kind::onebit_adam}};
   Config copy = config;
   const std::vector<Key> keys = optimizer_keys(copy);
   const std::string kind_name = keys.front().field.write();
@@ -41,6 +42,8 @@ std::vector<Key> optimizer_keys(Config& c) {
     {"optimizer.eps", real(c.optimizer.eps, {.low = 1e-30}), "1e-6", results, "Added to the root of the second moment. Not for sgd."},
     {"optimizer.momentum", real(c.optimizer.momentum, below_one), "0.0", refuse,
      "sgd only. At 0 it keeps no state, so a run cannot change this on the way."},
+    {"optimizer.freeze_step", steps_or_percent(c.freeze), R"("20%")", results,
+     "onebit-adam only: the steps of its warm-up, after which it compresses."},
     {"optimizer.weight_decay", real(c.optimizer.weight_decay, {}), "0.01", results, "Decoupled, and on matrices only."},
     {"optimizer.clip_norm", real(c.optimizer.clip_norm, {}), "1.0", results, "The largest global gradient norm. 0 turns clipping off."},
     {"optimizer.loss_scale.initial", real(c.loss_scale.initial, {.high = LossScale::largest, .open_low = true}), "65536", results,
@@ -66,6 +69,14 @@ std::vector<Key> optimizer_keys(Config& c) {
 
 void resolve_optimizer(Config& config, Rules& rules) {
   refuse_ignored_keys(config, rules);
+  if (config.optimizer.kind == Kind::onebit_adam) {
+    rules.require(config.freeze.steps > 0 || config.freeze.amount > 0, "optimizer.freeze_step",
+                  "optimizer.freeze_step must be at least one step, as the warm-up measures the second moment.");
+    rules.require(config.parallel.zero < 2, "parallel.zero",
+                  "parallel.zero = {} shards the gradients, and 1-bit Adam needs each rank's own whole. Set "
+                  "parallel.zero = 0 or 1, or choose another optimizer.kind.",
+                  config.parallel.zero);
+  }
   rules.require(config.schedule.floor <= config.schedule.peak, "schedule.min_lr",
                 "schedule.min_lr = {} is above optimizer.lr = {}.", config.schedule.floor, config.schedule.peak);
   rules.require(config.loss_scale.min <= config.loss_scale.initial, "optimizer.loss_scale.min",
