@@ -145,14 +145,13 @@ class TrainingRun : Immovable {
 
   void record(const StepResult& result, double seconds, double speed) {
     if (!metrics_) return;
-    const std::array metrics{Metric{"loss", result.loss},
-                             Metric{"grad_norm", result.grad_norm},
-                             Metric{"lr", result.rate},
-                             Metric{"tokens", result.tokens},
-                             Metric{"seconds", seconds},
-                             Metric{"tokens_per_second", speed},
-                             Metric{"loss_scale", result.loss_scale}};
-    metrics_->write(step(), std::span(metrics).first(metrics.size() - (config_.run.precision == DType::fp16 ? 0 : 1)));
+    std::vector<Metric> metrics{Metric{"loss", result.loss}, Metric{"grad_norm", result.grad_norm},
+                                Metric{"lr", result.rate},   Metric{"tokens", result.tokens},
+                                Metric{"seconds", seconds},  Metric{"tokens_per_second", speed}};
+    if (config_.run.precision == DType::fp16) metrics.push_back({"loss_scale", result.loss_scale});
+    if (config_.optimizer.kind == OptimizerConfig::Kind::onebit_adam)
+      metrics.push_back({"gradient_bytes", result.gradient_bytes});
+    metrics_->write(step(), metrics);
     if (result.skipped) log_.say("step {}  skipped: its gradient overflowed or is not a number", step());
   }
 

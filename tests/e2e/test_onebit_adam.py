@@ -119,7 +119,7 @@ def test_copies_on_tensor_ranks_and_stages_stay_bit_equal(workspace, precision):
     """A checkpoint has one value for each element, so a copy that had drifted would score otherwise once loaded."""
     run = workspace.run("run", *ONEBIT, "parallel.tensor=2", "parallel.pipeline=2", f"run.precision={precision}")
     assert "skipped" not in run.train(ranks=8)
-    assert run.evaluate(ranks=8)["loss"] == run.metric("valid_loss")[-1]
+    assert run.evaluate(ranks=8)["valid_loss"] == run.metric("valid_loss")[-1]
 
 
 def test_positions_that_no_sample_reaches_only_decay(baseline, initial_weights):

@@ -72,9 +72,9 @@ def test_lamb_matches_the_papers_algorithm_in_numpy(baseline, initial_weights):
 
 @each_kind
 def test_a_run_that_moves_between_layouts_matches_one_rank(run, baseline, kind):
-    run.train_until(3, *kind, "parallel.tensor=2", ranks=6)
-    run.train_until(6, *kind, "parallel.tensor=2", "parallel.zero=0", ranks=4)
-    run.train(*kind, ranks=3)
+    run.train_until(3, *kind, "parallel.tensor=2", "parallel.zero=0", ranks=4)
+    run.train_until(6, *kind, "parallel.pipeline=2", "parallel.zero=3", ranks=4)
+    run.train(*kind, "parallel.zero_shards=2", ranks=4)
     assert_runs_match(run, baseline(*kind))
     assert_tensors_match(run.tensors(10, "model"), baseline(*kind).tensors(10, "model"))
 
