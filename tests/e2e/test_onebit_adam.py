@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_tensors_bit_equal
-from transformers_model import TransformersModel
+from torch_model import TorchModel
 from workspace import NO_DROPOUT
 
 FREEZE = 4
@@ -47,7 +47,7 @@ class NumpyOnebitAdam:
 
 def local_gradients(weights: dict, samples: list[dict]) -> dict[str, np.ndarray]:
     """[ranks, elements] for each tensor, whose mean is the step's gradient. Rank r has the rth longest sample."""
-    reference = TransformersModel("roberta-base", weights)
+    reference = TorchModel("roberta-base", weights)
     samples = sorted(samples, key=lambda sample: -len(sample["input"]))
     targets = [sum(label >= 0 for label in sample["labels"]) for sample in samples]
     gradients = []
@@ -117,7 +117,8 @@ def test_it_sends_ten_times_fewer_gradient_bytes_after_the_warm_up(run, initial_
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_copies_on_tensor_ranks_and_stages_stay_bit_equal(workspace, precision):
     """A checkpoint has one value for each element, so a copy that had drifted would score otherwise once loaded."""
-    run = workspace.run("run", *ONEBIT, "parallel.tensor=2", "parallel.pipeline=2", f"run.precision={precision}")
+    layout = ("parallel.tensor=2", "parallel.pipeline=2", "batch.micro_tokens=128")
+    run = workspace.run("run", *ONEBIT, *layout, f"run.precision={precision}")
     assert "skipped" not in run.train(ranks=8)
     assert run.evaluate(ranks=8)["valid_loss"] == run.metric("valid_loss")[-1]
 
