@@ -78,7 +78,7 @@ void describe_inputs(const CorpusFiles& files, const Syntax& syntax, const Token
   Census census(ids);
   Skipped skipped;
   for (const fs::path& path : files.paths) {
-    for_each_block(path, syntax, [&](const Block& block) {
+    for_each_block(path, syntax, [&](const FileBlock& block) {
       encoder.encode(block, skipped, [&](std::span<const int32_t> document) {
         census.add(document);
         census.end_document();

@@ -12,14 +12,14 @@ Parameter token_matrix(const ModelConfig& model, const std::string& name, int64_
   return {name, vocab, model.hidden, initial, Split::rows};
 }
 
-TokenTable token_table(const Blueprint& plan, Side side) {
+TokenWeights token_table(const Blueprint& plan, Side side) {
   if (side == Side::input || plan.model.source_vocab == 0) return {plan, shared_token_table, plan.model.vocab};
   return {plan, prefix_of(side) + shared_token_table, plan.model.source_vocab};
 }
 
 }  // namespace
 
-TokenTable::TokenTable(const Blueprint& plan, const std::string& name, int64_t vocab)
+TokenWeights::TokenWeights(const Blueprint& plan, const std::string& name, int64_t vocab)
     : weight(plan.table.declare_alone(token_matrix(plan.model, name, vocab), 8)), ids(plan.own(vocab)) {}
 
 Embedding::Embedding(const Blueprint& plan, Side side)

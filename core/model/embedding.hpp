@@ -7,8 +7,8 @@
 namespace megatrain {
 
 /// This tensor rank's rows of a matrix with one for each token id. They are padded for the head's GEMM.
-struct TokenTable {
-  TokenTable(const Blueprint& plan, const std::string& name, int64_t vocab);
+struct TokenWeights {
+  TokenWeights(const Blueprint& plan, const std::string& name, int64_t vocab);
 
   const Weight& weight;
   Range ids;
@@ -35,7 +35,7 @@ class Embedding {
 
  private:
   Side side_;
-  TokenTable tokens_;
+  TokenWeights tokens_;
   std::optional<int> bucket_;  ///< of the rest, if there is any
   const Weight* positions_ = nullptr;
   const Weight* types_ = nullptr;

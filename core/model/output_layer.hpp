@@ -37,7 +37,7 @@ class OutputLayer {
   Tensor bias(int64_t tile) const { return bias_ != nullptr ? bias_->value.elements(real_rows(tile)) : Tensor{}; }
 
   int64_t vocab_;
-  TokenTable table_;
+  TokenWeights table_;
   const Weight* bias_ = nullptr;
 };
 

@@ -16,7 +16,7 @@ TextSummary read_text_records(const fs::path& path, const TextOptions& options, 
   }
   Skipped skipped;
   int64_t records = 0, line = 1;
-  for_each_block(path, syntax, [&](const Block& block) {
+  for_each_block(path, syntax, [&](const FileBlock& block) {
     const std::string_view bytes = block.bytes;
     int64_t counted = 0;
     parse_text(bytes, block.offset == 0, syntax, skipped, [&](const Record& record) {

@@ -5,7 +5,7 @@
 
 namespace megatrain {
 
-void BlockEncoder::encode(const Block& block, Skipped& skipped, FunctionRef<void(std::span<const int32_t>)> take) {
+void BlockEncoder::encode(const FileBlock& block, Skipped& skipped, FunctionRef<void(std::span<const int32_t>)> take) {
   if (syntax_.format == CorpusFormat::tfrecord) {
     return parse_tfrecords(block.bytes, [&](int64_t offset, std::span<const int32_t> ids) {
       const int32_t most = tokenizer_ == nullptr || ids.empty() ? -1 : std::ranges::max(ids);

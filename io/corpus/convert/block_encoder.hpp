@@ -13,7 +13,7 @@ class BlockEncoder {
       : syntax_(syntax), tokenizer_(tokenizer), encoder_(is_text(syntax.format) ? tokenizer->encoder() : nullptr) {}
 
   /// Throws a BadRecord with an offset within the block.
-  void encode(const Block& block, Skipped& skipped, FunctionRef<void(std::span<const int32_t>)> take);
+  void encode(const FileBlock& block, Skipped& skipped, FunctionRef<void(std::span<const int32_t>)> take);
 
  private:
   const Syntax& syntax_;

@@ -20,7 +20,7 @@ bool starts_record(std::string_view bytes, const Syntax& syntax) {
   return syntax.text.documents == DocumentUnit::line;
 }
 
-[[noreturn]] void throw_too_long(const Block& block, const Syntax& syntax) {
+[[noreturn]] void throw_too_long(const FileBlock& block, const Syntax& syntax) {
   int64_t start =
       std::min(BlockReader::block_bytes - block.offset % BlockReader::block_bytes, std::ssize(block.bytes) - 1);
   while (start > 0 && !starts_record(std::string_view(block.bytes).substr(start - 1), syntax)) --start;
@@ -58,7 +58,7 @@ int64_t tfrecord_at(ByteStream& stream, int64_t offset) {
 
 }  // namespace
 
-void Block::parse(FunctionRef<void()> parser) const {
+void FileBlock::parse(FunctionRef<void()> parser) const {
   try {
     parser();
   } catch (BadRecord& bad) {
@@ -110,7 +110,7 @@ int64_t BlockReader::read_to_record(std::string& bytes, int64_t from, int64_t mo
   }
 }
 
-void BlockReader::cut(Block& block) {
+void BlockReader::cut(FileBlock& block) {
   block.offset = ahead_.offset;
   block.bytes = ahead_.bytes;
   const int64_t from = block_bytes - block.offset % block_bytes;
@@ -121,7 +121,7 @@ void BlockReader::cut(Block& block) {
   block.bytes.resize(end);
 }
 
-bool BlockReader::next(Block& block) {
+bool BlockReader::next(FileBlock& block) {
   while ((more_ || !ahead_.bytes.empty()) && owner() < share_.end()) {
     const bool is_mine = owner() >= share_.first;
     cut(block);
@@ -137,9 +137,9 @@ void throw_with_place(const fs::path& path, CorpusFormat format, const BadRecord
   throw InputError("{}:{}: {}", path.string(), line_at(stream, bad.offset), bad.what());
 }
 
-void for_each_block(const fs::path& path, const Syntax& syntax, FunctionRef<void(const Block&)> parser) {
+void for_each_block(const fs::path& path, const Syntax& syntax, FunctionRef<void(const FileBlock&)> parser) {
   try {
-    Block block;
+    FileBlock block;
     for (BlockReader reader(path, syntax); reader.next(block);) block.parse([&] { parser(block); });
   } catch (const BadRecord& bad) {
     throw_with_place(path, syntax.format, bad);

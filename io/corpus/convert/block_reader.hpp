@@ -6,7 +6,7 @@
 namespace megatrain {
 
 /// Whole records of one file.
-struct Block {
+struct FileBlock {
   int64_t offset = 0;  ///< in the file's contents
   std::string bytes;
 
@@ -27,14 +27,14 @@ class BlockReader {
   BlockReader(const fs::path& path, const Syntax& syntax);
 
   /// Gives false at the end. A damaged stream, or a record past the limit, is a BadRecord.
-  bool next(Block& block);
+  bool next(FileBlock& block);
   /// Of the share, in the file's own bytes.
   int64_t done() const { return share_.overlap({0, stream_.consumed()}).count; }
 
  private:
   /// The byte of the file that the next block belongs to.
   int64_t owner() const;
-  void cut(Block& block);
+  void cut(FileBlock& block);
   /// The first start of a record in `bytes` at or after `from`, which is not 0, reading more as needed. It is their
   /// end if the file ends first, and -1 if they grow past `most` first.
   int64_t read_to_record(std::string& bytes, int64_t from, int64_t most);
@@ -45,13 +45,13 @@ class BlockReader {
   int64_t file_bytes_;
   ByteStream stream_;
   bool more_ = true;
-  Block ahead_;  ///< what has been read of the next block
+  FileBlock ahead_;  ///< what has been read of the next block
 };
 
 /// Throws `bad` as an InputError with the file and the line or record, which it counts by reading the file again.
 [[noreturn]] void throw_with_place(const fs::path& path, CorpusFormat format, const BadRecord& bad);
 
 /// Gives each block of a file to a parser, and throws errors with their place.
-void for_each_block(const fs::path& path, const Syntax& syntax, FunctionRef<void(const Block&)> parser);
+void for_each_block(const fs::path& path, const Syntax& syntax, FunctionRef<void(const FileBlock&)> parser);
 
 }  // namespace megatrain

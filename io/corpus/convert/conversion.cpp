@@ -24,7 +24,7 @@ class ShareReader {
     share_ = Range{0, starts_.back()}.part(group.rank(), group.size());
   }
 
-  bool next(Block& block) {
+  bool next(FileBlock& block) {
     for (; input_ < inputs_.size(); ++input_, reader_.reset()) {
       const Range part = share_.overlap({starts_[input_], starts_[input_ + 1] - starts_[input_]});
       if (part.count == 0) continue;
@@ -141,7 +141,7 @@ class Conversion {
 
   void work(FunctionRef<void()> after_block) {
     std::optional<BlockEncoder> encoder;
-    Block block;
+    FileBlock block;
     DocumentBatch batch;
     while (true) {
       std::unique_lock reading(reading_);
