@@ -27,7 +27,7 @@ foreach(device cpu guarded)
 endforeach()
 
 # Only the kernels use the chosen instructions, so that on an older CPU the rest can still say what is wrong.
-target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp cpu/pack_panels.cpp)
+target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp cpu/pack_panels.cpp cpu/thin_gemm.cpp)
 target_link_libraries(megatrain_cpu_kernels PRIVATE xsimd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   target_compile_options(megatrain_cpu_kernels PRIVATE -march=${MEGATRAIN_ARCH} -mprefer-vector-width=512)
@@ -36,7 +36,7 @@ else()
 endif()
 target_compile_options(megatrain_cpu_kernels PRIVATE -fno-math-errno -ffp-contract=fast)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
-  target_compile_options(megatrain_cpu_kernels PRIVATE -Wno-maybe-uninitialized) # its own AVX-512 headers set this off
+  target_compile_options(megatrain_cpu_kernels PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized) # set off by its headers
 endif()
 target_compile_options(megatrain_guarded_kernels PRIVATE -O1) # they need not be fast, and compile much sooner
 

@@ -9,6 +9,7 @@
 #include "core/backend/memory.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "core/cpu/onednn_gemm.hpp"
+#include "core/cpu/thin_gemm.hpp"
 #include "core/cpu/threads.hpp"
 
 namespace megatrain {
@@ -29,7 +30,7 @@ class HostStream final : public Stream {
  public:
   HostStream(Backend& memory, int threads) : Stream(Device::cpu), gemm_(memory, threads), scratch_(memory) {}
 
-  void gemm(const Gemm& gemm) override { gemm_.run(*this, gemm); }
+  void gemm(const Gemm& gemm) override { is_thin(gemm) ? thin_gemm(gemm) : gemm_.run(*this, gemm); }
   void copy(const void* from, void* to, int64_t bytes) override {
     for_bytes("copy", bytes, [&](int64_t first, size_t count) {
       std::memcpy(static_cast<std::byte*>(to) + first, static_cast<const std::byte*>(from) + first, count);
