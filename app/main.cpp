@@ -69,6 +69,18 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                        {"--shard-bytes N", &exported.shard_bytes, "Larger weights are split over several files"}},
                       [&] { export_model(world, exported, log); }});
 
+  GenerateOptions generated;
+  commands.push_back({"generate", "Continue prompts with a causal model, or translate with a seq2seq one",
+                      arguments_of(generated), [&] { generate(world, generated, log); }});
+
+  EmbedOptions embedded;
+  commands.push_back({"embed", "Write each sequence's hidden states to an HDF5 file", arguments_of(embedded),
+                      [&] { embed(world, embedded, log); }});
+
+  ScoreOptions scored;
+  commands.push_back({"score", "Print each sequence's log-likelihood, or the effect of mutations, as TSV",
+                      arguments_of(scored), [&] { score(world, scored, log); }});
+
   commands.push_back({"keys", "List every config key, with its default and meaning", {}, [&] {
                         if (world.is_root()) fmt::print("{}", render_reference());
                       }});

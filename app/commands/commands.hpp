@@ -2,6 +2,7 @@
 
 #include "app/commands/reading_options.hpp"
 #include "app/config/config.hpp"
+#include "app/inference/options.hpp"
 #include "app/output/log.hpp"
 
 namespace megatrain {
@@ -41,5 +42,9 @@ struct ExportOptions {
 };
 
 void export_model(const Group& world, const ExportOptions& options, Log& log);
+
+void generate(const Group& world, const GenerateOptions& options, Log& log);
+void embed(const Group& world, const EmbedOptions& options, Log& log);
+void score(const Group& world, const ScoreOptions& options, Log& log);
 
 }  // namespace megatrain

@@ -30,10 +30,10 @@ class Log : Immovable {
   int terminal_width() const;
   /// A line on the terminal that the next line replaces.
   void show_status(std::string_view text);
+  void end_status() noexcept;
 
  private:
   void write(const std::string& line, bool aloud);
-  void end_status() noexcept;
 
   bool speaks_;
   bool on_terminal_;

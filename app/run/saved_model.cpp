@@ -103,7 +103,7 @@ void SavedModel::open_hub_folder() {
   world_.on_root([&] {
     has_files = has_tokenizer(path_);
     const fs::path file = path_ / "generation_config.json";
-    if (fs::exists(file)) generation_config_ = read_text_file(file, most_hub_json_bytes);
+    generation_config_ = read_text_file(fs::exists(file) ? file : path_ / "config.json", most_hub_json_bytes);
   });
   world_.broadcast(has_files);
   world_.broadcast(generation_config_);

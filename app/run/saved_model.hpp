@@ -29,7 +29,7 @@ class SavedModel {
 
   /// Both are null if it has none. One that is not supported is an InputError only here, as ids need none.
   TokenizerPair tokenizers() const;
-  /// A Hugging Face folder's generation_config.json, or "{}".
+  /// A Hugging Face folder's generation_config.json, or config.json, where older ones keep its keys; or "{}".
   const std::string& generation_config() const { return generation_config_; }
 
   /// False for a masked model that was saved without its `head/` tensors.

@@ -31,6 +31,11 @@ float embedding_scale(const ModelConfig& model, std::span<const int32_t> ids) {
 
 int64_t rows_a_rank(int64_t tokens, int tensor_size) { return round_rows(ceil_div(tokens, tensor_size)); }
 
+/// A step of decoding has a row a sequence, and its time grows with each. So few rows get no filler.
+bool is_short_decoding_step(std::span<const Sample* const> samples) {
+  return !samples.empty() && samples.size() <= 32 && samples.front()->first_position > 0;
+}
+
 /// Source and input are each rounded up, so together they can have more rows than either alone.
 int64_t most_on_one_side(const ModelConfig& model, int64_t most_tokens, int tensor_size) {
   return model.objective == Objective::seq2seq ? most_tokens + most_tokens / 16 + 32 * int64_t{tensor_size}
@@ -104,7 +109,8 @@ void StagedBatch::pack_tokens(std::span<const Sample* const> samples, Side side)
   pack_segments(samples, side);
   PackedTokens& packed = tokens(side);
   const int64_t used = packed.segments.empty() ? 0 : packed.segments.back().rows.end();
-  packed.rows = add_rows(rows_a_rank(used, tensor_size_));
+  packed.rows = add_rows(used > 0 && is_short_decoding_step(samples) ? ceil_div(used, tensor_size_)
+                                                                     : rows_a_rank(used, tensor_size_));
   const int64_t count = packed.rows.all.count();
   const auto ids = add<int32_t>(packed.ids, DType::int32, count);
   const auto positions = add<int32_t>(packed.positions, DType::int32, count);
@@ -148,7 +154,7 @@ void StagedBatch::pack_targets(std::span<const Sample* const> samples) {
   for (int rank = 0; rank < tensor_size_; ++rank)
     most = std::max(most, rows - std::ranges::count(std::span(labels_).subspan(rank * rows, rows), no_label));
 
-  const int64_t targets = round_rows(most);
+  const int64_t targets = std::min(round_rows(most), rows);
   batch_.targets = add_rows(targets);
   const auto labels = add<int32_t>(batch_.labels, DType::int32, targets * tensor_size_);
   const auto target_rows = add<int32_t>(batch_.target_rows, DType::int32, targets);

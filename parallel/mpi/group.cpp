@@ -1,6 +1,7 @@
 #include "parallel/mpi/group.hpp"
 
 #include <array>
+#include <numeric>
 #include <utility>
 
 namespace megatrain {
@@ -72,6 +73,27 @@ int64_t Group::all_reduce(int64_t value, Reduce how) const {
 void Group::all_gather(std::span<int32_t> values) const {
   const int each = static_cast<int>(values.size()) / size_;
   check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT32_T, values.data(), each, MPI_INT32_T, handle_), "MPI_Allgather");
+}
+
+int64_t Group::sum_before(int64_t value) const {
+  int64_t sum = 0;
+  check_mpi(MPI_Scan(&value, &sum, 1, MPI_INT64_T, MPI_SUM, handle_), "MPI_Scan");
+  return sum - value;
+}
+
+std::string Group::gather(std::string bytes) const {
+  const int64_t total = all_reduce(std::ssize(bytes));
+  if (!std::in_range<int>(total)) throw SharedFailure("{} bytes are more than MPI can gather", total);
+  const int own = static_cast<int>(bytes.size());
+  std::vector<int> counts(is_root() ? size_ : 0), starts(counts.size());
+  check_mpi(MPI_Gather(&own, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, handle_), "MPI_Gather");
+  std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
+  if (is_root()) bytes.resize(total);
+  check_mpi(MPI_Gatherv(is_root() ? MPI_IN_PLACE : bytes.data(), own, MPI_BYTE, bytes.data(), counts.data(),
+                        starts.data(), MPI_BYTE, 0, handle_),
+            "MPI_Gatherv");
+  if (!is_root()) bytes.clear();
+  return bytes;
 }
 
 void Group::broadcast_bytes(std::span<std::byte> bytes, int root) const {

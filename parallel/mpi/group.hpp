@@ -47,6 +47,10 @@ class Group {
   int64_t all_reduce(int64_t value, Reduce how = Reduce::sum) const;
   /// `values` has an equal part for each rank, and comes with this rank's filled in.
   void all_gather(std::span<int32_t> values) const;
+  /// The sum of the lower ranks' values.
+  int64_t sum_before(int64_t value) const;
+  /// On rank 0, every rank's bytes in the order of the ranks. The others get none.
+  std::string gather(std::string bytes) const;
   void broadcast_bytes(std::span<std::byte> bytes, int root = 0) const;
   void broadcast(std::string& text, int root = 0) const;
   template <class T>
