@@ -2,7 +2,8 @@
 
 MEGATRAIN          the program (default: build/megatrain)
 MPIEXEC            Open MPI's launcher (default: mpirun)
-MEGATRAIN_DRAWS    how many random layouts and restarts to try (default: 4)
+MEGATRAIN_DRAWS    how many random runs to try on random layouts (default: 24)
+MEGATRAIN_FIRST_DRAW    the seed of the first, to cut a long sweep in pieces (default: 0)
 """
 
 import pytest

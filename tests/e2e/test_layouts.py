@@ -2,46 +2,153 @@
 
 import os
 import random
+import re
+from itertools import pairwise
 
 import pytest
 
-from agreement import assert_runs_match, assert_tensors_bit_equal, assert_tensors_match, matching
+from agreement import assert_runs_bit_equal, assert_runs_match, assert_tensors_bit_equal, assert_tensors_match, matching
 from proteins import random_proteins
+from random_layouts import DROPOUT, MODELS, draw_layout, draw_run, write_pairs
 from workspace import NO_VALIDATION
 
-ROBERTA = ()
-ESM_WITH_DROPOUT = ("model.preset=esm2-8m", "model.dropout=0.1", "model.attention_dropout=0.1")
+FIRST_DRAW = int(os.environ.get("MEGATRAIN_FIRST_DRAW", "0"))
+DRAWS = range(FIRST_DRAW, FIRST_DRAW + int(os.environ.get("MEGATRAIN_DRAWS", "24")))
+ONE_A_MICRO_BATCH = "batch.micro_tokens=64"
+GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"}  # it also makes every collective and exchange block
 
 
-@pytest.mark.parametrize("model", [ROBERTA, ESM_WITH_DROPOUT], ids=["roberta", "esm"])
+def parallel(keys: str) -> list[str]:
+    return [f"parallel.{key}" for key in keys.split()]
+
+
+@pytest.fixture
+def alike(workspace):
+    """Gives a finished run on one rank, and one with the same settings that has not started."""
+    write_pairs(workspace)
+
+    def runs(*settings: str):
+        one = workspace.run("one", *settings)
+        one.train()
+        return one, workspace.run("many", *settings)
+
+    return runs
+
+
+@pytest.mark.parametrize("seed", DRAWS)
+def test_a_random_run_that_resumes_on_another_random_layout_matches_one_rank(alike, seed):
+    draw = random.Random(seed)
+    settings, heads = draw_run(draw)
+    before, after = draw_layout(draw, heads), draw_layout(draw, heads)
+    print(settings, before, after, sep="\n")
+    one, many = alike(*settings)
+    many.train_until(draw.randint(2, 8), *before.keys, ranks=before.ranks)
+    many.train(*after.keys, ranks=after.ranks)
+    assert_runs_match(many, one)
+
+
+def test_48_ranks_with_everything_at_once_match_one_rank(alike):
+    one, many = alike(*MODELS["bart"], *DROPOUT, "batch.sequences=16", "run.steps=3")
+    layout = parallel("tensor=2 pipeline=4 schedule=zero-bubble chunks=2 zero=3 zero_shards=3 recompute=selective")
+    told = many.train(*layout, ranks=48)
+    assert_runs_match(many, one)
+    assert "48 ranks (data 6 x tensor 2 x pipeline 4, ZeRO-3 over 3 shards, selective recompute)" in told
+
+
+@pytest.mark.parametrize(
+    ("ranks", "layout"),
+    [(3, ""), (2, "zero=0"), (3, "tensor=3"), (4, "tensor=2 zero=2"), (4, "zero=3 zero_shards=2 recompute=full")],
+)
+def test_a_layout_matches_one_rank_with_dropout_on(run, baseline, ranks, layout):
+    run.train(*parallel(layout), "batch.micro_tokens=90", ranks=ranks)
+    assert_runs_match(run, baseline())
+
+
+@pytest.mark.parametrize(("stages", "layers"), [(2, "3 + 2"), (3, "2 + 2 + 1"), (4, "1 + 1 + 2 + 1")])
+def test_five_layers_on_stages_that_do_not_divide_them_match_one_rank(run, baseline, stages, layers):
+    told = run.train("model.layers=5", f"parallel.pipeline={stages}", ranks=stages)
+    assert_runs_match(run, baseline("model.layers=5"))
+    assert f"stages of {layers} layers" in told
+
+
+@pytest.mark.parametrize("zero", [1, 3])
+def test_a_table_that_is_tied_across_stages_has_one_gradient_that_counts_once_in_the_norm(workspace, zero):
+    write_pairs(workspace)
+    one, many = (workspace.run(name, *MODELS["bart"], NO_VALIDATION) for name in ("one", "many"))
+    assert_tensors_match(many.gradient_of(1, *parallel(f"pipeline=3 zero={zero}"), ranks=6), one.gradient_of(1))
+    assert many.metric("grad_norm") == matching(one.metric("grad_norm"))
+
+
 @pytest.mark.parametrize(
     ("ranks", "layout"),
     [
-        (1, "batch.micro_tokens=64"),
-        (2, ""),
-        (3, "batch.micro_tokens=77"),
-        (2, "parallel.zero=0 batch.micro_tokens=100"),
-        (2, "parallel.tensor=2"),
-        (3, "parallel.tensor=3 batch.micro_tokens=64"),
-        (4, "parallel.tensor=2 batch.micro_tokens=90"),
-        (4, "parallel.tensor=2 parallel.zero=0"),
+        (6, "pipeline=3 zero=3"),
+        (4, "pipeline=2 schedule=interleaved zero=2 offload=true"),
+        (8, "pipeline=2 schedule=zero-bubble chunks=2 zero_shards=2"),
     ],
 )
-def test_a_layout_matches_one_rank_with_dropout_on(workspace, baseline, model, ranks, layout):
-    run = workspace.run("run", *model)
-    run.train(*layout.split(), ranks=ranks)
-    assert_runs_match(run, baseline(*model))
+def test_a_pipeline_finishes_when_all_communication_blocks(run, baseline, ranks, layout):
+    run.train("run.steps=2", ONE_A_MICRO_BATCH, *parallel(layout), ranks=ranks, env=GUARDED)
+    assert_runs_match(run, baseline("run.steps=2"))
 
 
-@pytest.mark.parametrize(("ranks", "tensor"), [(3, 1), (4, 2)])
-def test_initial_weights_are_bit_equal_on_every_layout(run, initial_weights, ranks, tensor):
-    run.train_until(1, "optimizer.lr=0", f"parallel.tensor={tensor}", ranks=ranks)
+@pytest.mark.parametrize(("precision", "model"), [("bf16", "gpt2"), ("fp16", "bart")])
+def test_16_bits_on_a_full_layout_stay_near_one_rank_and_resume_bit_equal(workspace, alike, precision, model):
+    settings = (*MODELS[model], f"run.precision={precision}", "run.steps=4")
+    layout = parallel("pipeline=2 schedule=zero-bubble zero=3 recompute=full")
+    one, whole = alike(*settings)
+    whole.train(*layout, ranks=4)
+    for name in ("loss", "grad_norm", "valid_loss"):
+        assert whole.metric(name) == pytest.approx(one.metric(name), rel=0.01)
+
+    stopped = workspace.run("stopped", *settings, *layout)
+    stopped.train_until(2, ranks=4)
+    stopped.train(ranks=4)
+    assert_runs_bit_equal(stopped, whole)
+    assert whole.evaluate(*layout, ranks=4)["valid_loss"] == whole.metric("valid_loss")[-1]
+
+
+def test_eval_on_any_layout_reads_the_checkpoint_of_another(run, baseline):
+    run.train(*parallel("pipeline=2 schedule=interleaved zero=3"), ranks=4)
+    expected = matching(baseline().evaluate())
+    for ranks, layout in [(1, ""), (7, "zero=3"), (6, "tensor=2 pipeline=3 chunks=2")]:
+        assert run.evaluate(ONE_A_MICRO_BATCH, *parallel(layout), ranks=ranks) == expected
+
+
+def test_planned_memory_falls_with_each_way_of_saving_it(workspace):
+    def planned(ranks: int, layout: str) -> dict[str, float]:
+        run = workspace.run(f"{ranks} {layout}", "model.layers=12", "model.hidden=96", "run.steps=1", NO_VALIDATION)
+        told = run.train("batch.micro_tokens=256", *parallel(layout), ranks=ranks)
+        return {name: float(size) for name, size in re.findall(r"(\w+) ([\d.]+) MiB", told)}
+
+    def falls(item: str, *plans: dict[str, float]) -> bool:
+        return all(more[item] > less[item] for more, less in pairwise(plans))
+
+    one = planned(1, "")
+    zero = [planned(4, f"zero={stage}") for stage in range(4)]
+    assert zero[0] == one
+    assert falls("most", *zero)
+    assert zero[1]["optimizer"] == pytest.approx(one["optimizer"] / 4, abs=0.1)
+    quarter_and_two_layers = pytest.approx(one["weights"] * (1 / 4 + 2 / 12), abs=0.1)
+    assert (zero[2]["gradients"], zero[3]["weights"]) == (quarter_and_two_layers, quarter_and_two_layers)
+
+    for key in ("tensor", "pipeline"):
+        plans = [planned(size, f"{key}={size}") for size in (2, 3)]
+        assert falls("most", one, *plans)
+        assert plans[1]["weights"] == pytest.approx(one["weights"] / 3, rel=0.15)
+    assert falls("activations", one, planned(1, "recompute=selective"), planned(1, "recompute=full"))
+    assert planned(1, "offload=true")["activations"] < one["activations"] / 3
+
+
+@pytest.mark.parametrize(("ranks", "layout"), [(3, "zero=3"), (8, "tensor=2 pipeline=2")])
+def test_initial_weights_are_bit_equal_on_every_layout(run, initial_weights, ranks, layout):
+    run.train_until(1, "optimizer.lr=0", *parallel(layout), ranks=ranks)
     assert_tensors_bit_equal(run.tensors(1, "model"), initial_weights)
 
 
 def test_more_ranks_than_samples_match_one_rank_and_bring_a_warning(run, baseline):
     settings = ("batch.sequences=2", "eval.samples=2")
-    told = run.train(*settings, ranks=5)
+    told = run.train(*settings, "parallel.zero=3", ranks=5)
     assert_runs_match(run, baseline(*settings))
     assert "5 data ranks and only 2 sequences" in told
 
@@ -76,38 +183,29 @@ def test_bf16_gradients_are_summed_in_fp32(workspace, step_of_512, env):
     assert_tensors_match(alone.gradient_of(1, env=env), shared.gradient_of(1, env=env, ranks=3))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MEGATRAIN_DRAWS", "4"))))
-def test_a_run_that_restarts_on_random_layouts_matches_one_rank(workspace, baseline, seed):
-    draw = random.Random(seed)
-    settings = (*draw.choice([ROBERTA, ESM_WITH_DROPOUT]), f"batch.sequences={draw.randint(2, 12)}", f"run.seed={seed}")
-
-    def layout():
-        ranks = draw.randint(1, 4)
-        tensor = draw.choice([size for size in (1, 2, 3) if ranks % size == 0])
-        zero, tokens = draw.randint(0, 1), draw.randint(64, 300)
-        return ranks, (f"parallel.tensor={tensor}", f"parallel.zero={zero}", f"batch.micro_tokens={tokens}")
-
-    run = workspace.run("run", *settings)
-    for stop in sorted(draw.sample(range(1, 10), 2)):
-        ranks, keys = layout()
-        run.train_until(stop, *keys, ranks=ranks)
-    ranks, keys = layout()
-    run.train(*keys, ranks=ranks)
-    assert_runs_match(run, baseline(*settings))
-
-
 @pytest.mark.parametrize(
-    ("ranks", "tensor", "fault", "fitting"),
-    [(4, 4, "does not divide the 6 attention heads", "tensor 1 or 2."), (3, 2, "number of ranks, 3", "tensor 1 or 3.")],
+    ("ranks", "layout", "fault", "fitting"),
+    [
+        (4, "tensor=4", "does not divide the 6 attention heads", "tensor 1 or 2."),
+        (3, "tensor=2", "number of ranks, 3", "tensor 1 or 3."),
+        (3, "pipeline=2", "parallel.pipeline = 2 does not divide", "fit: tensor 1 x pipeline 3, tensor 1 x pipeline 1"),
+        (6, "tensor=2 pipeline=2", "takes 4 ranks", "fit: tensor 2 x pipeline 3, tensor 3 x pipeline 2"),
+        (4, "pipeline=2 zero_shards=4", "number of data ranks, 2", "zero_shards 1 or 2."),
+    ],
 )
-def test_a_tensor_size_that_does_not_divide_is_refused_with_those_that_do(run, ranks, tensor, fault, fitting):
-    message = run.refusal(f"parallel.tensor={tensor}", ranks=ranks)
+def test_a_layout_that_does_not_divide_is_refused_with_the_nearest_that_do(run, ranks, layout, fault, fitting):
+    message = run.refusal(*parallel(layout), ranks=ranks)
     assert message.count(fault) == 1
     assert fitting in message
 
 
+def test_tensor_ranks_must_divide_the_key_and_value_heads(run):
+    message = run.refusal("model.kv_heads=3", "parallel.tensor=2", ranks=2)
+    assert "does not divide the 3 key and value heads.\nOn 2 ranks these fit: tensor 1." in message
+
+
 def test_a_device_whose_memory_the_host_cannot_touch_trains_resumes_and_evaluates_alike(run, baseline):
-    guarded = {"ranks": 2, "env": {"MEGATRAIN_GUARD_MEMORY": "1"}}
+    guarded = {"ranks": 2, "env": GUARDED}
     told = run.train_until(4, **guarded)
     run.train(**guarded)
     assert "guarded" in told
