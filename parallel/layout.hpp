@@ -4,7 +4,7 @@
 
 namespace megatrain {
 
-enum class Recompute : uint8_t;
+enum class Recompute : uint8_t;  // core/model/pass.hpp
 enum class PipelineSchedule : uint8_t { one_f_one_b, interleaved, zero_bubble };
 
 /// How a run is spread over its ranks. It changes speed and memory, and never a result.

@@ -1,8 +1,8 @@
 """End-to-end tests: the real program, under real MPI ranks, on real files.
 
-MEGATRAIN          the program (default: build/megatrain)
-MPIEXEC            Open MPI's launcher (default: mpirun)
-MEGATRAIN_DRAWS    how many random runs to try on random layouts (default: 24)
+MEGATRAIN               the program (default: build/megatrain)
+MPIEXEC                 Open MPI's launcher (default: mpirun)
+MEGATRAIN_DRAWS         how many random runs to try on random layouts (default: 24)
 MEGATRAIN_FIRST_DRAW    the seed of the first, to cut a long sweep in pieces (default: 0)
 """
 

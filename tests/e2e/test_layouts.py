@@ -105,7 +105,7 @@ def test_16_bits_on_a_full_layout_stay_near_one_rank_and_resume_bit_equal(worksp
     stopped.train_until(2, ranks=4)
     stopped.train(ranks=4)
     assert_runs_bit_equal(stopped, whole)
-    assert whole.evaluate(*layout, ranks=4)["valid_loss"] == whole.metric("valid_loss")[-1]
+    assert whole.evaluate(*layout, ranks=4)["valid_loss"] == matching(whole.metric("valid_loss")[-1])
 
 
 def test_eval_on_any_layout_reads_the_checkpoint_of_another(run, baseline):
@@ -202,6 +202,10 @@ def test_a_layout_that_does_not_divide_is_refused_with_the_nearest_that_do(run, 
 def test_tensor_ranks_must_divide_the_key_and_value_heads(run):
     message = run.refusal("model.kv_heads=3", "parallel.tensor=2", ranks=2)
     assert "does not divide the 3 key and value heads.\nOn 2 ranks these fit: tensor 1." in message
+
+
+def test_more_stages_than_the_limit_are_refused(run):
+    assert "more than 1024 stages" in run.refusal(*parallel("pipeline=64 chunks=17"))
 
 
 def test_a_device_whose_memory_the_host_cannot_touch_trains_resumes_and_evaluates_alike(run, baseline):

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <cstring>
 
 #include "parallel/nccl/nccl_communicator.hpp"

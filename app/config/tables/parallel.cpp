@@ -67,16 +67,19 @@ std::vector<Key> parallel_keys(Config& c) {
     {"parallel.recompute",
      choice(layout.recompute, {{"none", Recompute::none}, {"selective", Recompute::selective},
                                {"full", Recompute::full}}), "\"none\"", report,
-     "What the backward pass computes again, to keep fewer activations: nothing, the cheap operations, or each layer."},
+     "What the backward pass computes again, to keep fewer activations: nothing, the feed-forward activation, or each layer."},
     {"parallel.offload", boolean(layout.offload), "false", report,
      "Keep saved activations in host memory, to spare a GPU's."},
   };
   // clang-format on
 }
 
-void resolve_parallel(Config& config, Rules& /*rules*/) {
+void resolve_parallel(Config& config, Rules& rules) {
   Layout& layout = config.parallel;
   if (!config.given("parallel.chunks")) layout.chunks = layout.schedule == PipelineSchedule::interleaved ? 2 : 1;
+  rules.require(layout.pipeline * layout.chunks <= most_stages, "parallel.pipeline",
+                "parallel.pipeline = {} x parallel.chunks = {} is more than {} stages. Lower either.", layout.pipeline,
+                layout.chunks, most_stages);
 }
 
 void require_layout(const Config& config, int ranks) {
