@@ -3,6 +3,7 @@
 #include <set>
 
 #include "app/run/saved_model.hpp"
+#include "io/corpus/text_records.hpp"
 
 namespace megatrain {
 namespace {
@@ -44,6 +45,20 @@ const InputSide* find_side(std::span<const DataInput> inputs, bool (*is_wanted)(
     }
   }
   return nullptr;
+}
+
+/// Plain text may have been meant as FASTA, so the message also says why it is not that.
+[[noreturn]] void refuse_without_tokenizer(const InputSide& text) {
+  const fs::path file = find_corpus(text.names).paths.front();
+  std::string diagnosis;
+  try {
+    if (text.preview.format == CorpusFormat::text) read_text_records(file, {}, true, [](const TextRecord&) {});
+  } catch (const InputError& error) {
+    diagnosis = fmt::format("\nIf it is meant as proteins: {}", error.what());
+  }
+  throw InputError(
+      "{} is text, which needs a tokenizer. Set data.tokenizer to \"bytes\", or to a tokenizer's file or folder.{}",
+      file.string(), diagnosis);
 }
 
 /// One that is not supported does no harm unless there is text for it to encode.
@@ -171,13 +186,8 @@ void choose_tokenizers(const Group& world, Config& config, std::span<const DataI
   }
 
   if (!choices[0].tokenizer() && !choices[1].tokenizer()) {
-    if (const InputSide* text =
-            find_side(inputs, [](CorpusFormat format) { return is_text(format) && format != CorpusFormat::fasta; })) {
-      throw InputError(
-          "{}: {} is text, which needs a tokenizer. Set data.tokenizer to \"bytes\", or to a tokenizer's file or "
-          "folder.",
-          config.file, text->names[0].string());
-    }
+    const auto needs_one = [](CorpusFormat format) { return is_text(format) && format != CorpusFormat::fasta; };
+    if (const InputSide* text = find_side(inputs, needs_one)) world.on_root([&] { refuse_without_tokenizer(*text); });
     if (find_side(inputs, is_text) != nullptr) offer_both({load_tokenizer(world, data.tokenizer = {"esm"})}, "FASTA");
   }
   data.tokenizers = {choices[choices[0].tokenizer() ? 0 : 1].tokenizer()};

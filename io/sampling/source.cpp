@@ -26,7 +26,11 @@ Source Source::hold_out(int64_t count) {
 
 Source::Count Source::count_longer_than(int64_t tokens, int64_t most_looks) const {
   constexpr int64_t runs = 64, run_length = 64;
-  if (kind_ == Kind::windows) return {};
+  const auto all_fit = [&](const TokenStream& side) {
+    const int64_t longest = side.corpus().facts().longest;
+    return longest >= 0 && longest + side.added() <= tokens;
+  };
+  if (kind_ == Kind::windows || (all_fit(stream_) && (!encoder_ || all_fit(*encoder_)))) return {};
   const DocumentSet set = documents();
   const auto count_in = [&](Range part) {
     int64_t count = 0;

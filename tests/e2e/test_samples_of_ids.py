@@ -7,12 +7,11 @@ from collections import Counter
 from itertools import groupby
 from pathlib import Path
 
-import h5py
 import pytest
 
 from id_files import random_documents, write_dictionary, write_indexed, write_sparse
-from program import REPOSITORY, megatrain
-from proteins import ESM
+from program import REPOSITORY, WRONG_INPUT, megatrain
+from proteins import ESM, PROTBERT
 from workspace import NO_VALIDATION, Run
 
 END = 99
@@ -253,7 +252,7 @@ def test_a_corpus_past_32_bits_with_100_million_documents_needs_no_index_of_samp
     marker = list(range(1, 18))
     prefix = write_sparse(workspace.folder / "huge", 10**8, lengths, {at: marker, 2**32 + 32: marker})
     run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={prefix}", "batch.sequences=10")
-    assert "Set model.vocab" in run.refusal()
+    assert "Set model.vocab" in run.train(status=WRONG_INPUT)
     for wanted in (number, 2**28 + 2):
         step = wanted // 10 + 1
         sample = run.batches(step, step, "model.vocab=20")[wanted % 10]
@@ -298,7 +297,18 @@ def test_a_run_goes_on_with_its_tokenizer_wherever_that_lies_and_with_no_other(w
     for name, order in (("dict.txt", words), ("moved.txt", words), ("other.txt", words[::-1])):
         write_dictionary(workspace.folder / name, order)
     causal.train_until(1, "data.tokenizer=dict.txt")
-    with h5py.File(causal.checkpoint(1)) as file:
-        assert "w95" in str(file.attrs["tokenizer"] if "tokenizer" in file.attrs else file["tokenizer"][()])
     assert "data.tokenizer was" in causal.refusal("data.tokenizer=other.txt", "data.changed_ok=true")
+    (workspace.folder / "dict.txt").unlink()
     causal.train_until(2, "data.tokenizer=moved.txt")
+
+
+def test_a_model_brings_its_tokenizer_and_refuses_data_of_another(workspace, baseline):
+    start = baseline("data.tokenizer=protbert", "run.steps=1").folder
+    workspace.write("tiny.toml", f'run.steps = 1\nmodel.from = "{start}"\ndata.train = "proteins.fasta"\n')
+    run = workspace.run("run", *IN_ORDER)
+    assert restored(*first(run, 1, "data.seq_len=100"))[1:-1] == PROTBERT.encode(workspace.proteins[0])
+
+    megatrain("prepare", workspace.fasta, "--tokenizer", "esm", "--output", workspace.folder / "esm.h5")
+    for setting, name in (("data.tokenizer=esm", "data.tokenizer = esm"), ("data.train=esm.h5", "esm.h5")):
+        assert re.search(f"{start} has the protbert alphabet.*{name} has the esm alphabet", run.refusal(setting))
+    assert "is more than model.context = 512" in run.refusal("data.seq_len=513")
