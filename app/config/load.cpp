@@ -97,8 +97,15 @@ class Loader : Immovable {
       errors_.push_back(fmt::format("{}: {} is not of the form table.key=value.", command_line, toml_string(text)));
       return;
     }
-    const std::string name = lower_case(text.substr(0, equals));
-    const std::string value = text.substr(equals + 1);
+    std::string name = lower_case(text.substr(0, equals));
+    std::string value = text.substr(equals + 1);
+    // data.train.source=a and data.train.target=b build one table.
+    if (const Key* parent = find(name.substr(0, name.rfind('.'))); parent != nullptr && parent->field.takes_tables) {
+      std::vector<std::string>& entries = entries_[parent->name];
+      entries.push_back(name.substr(name.rfind('.') + 1) + " = " + (try_value(value) ? value : toml_string(value)));
+      name = parent->name;
+      value = fmt::format("{{{}}}", fmt::join(entries, ", "));
+    }
     const Key* key = find(name);
     auto parsed = try_value(value);
     const bool is_nested =
@@ -206,6 +213,7 @@ class Loader : Immovable {
   std::vector<Key> keys_;
   std::deque<toml::table> documents_;
   std::map<std::string, Setting> settings_;
+  std::map<std::string, std::vector<std::string>> entries_;  ///< of tables that the command line gives one by one
   std::vector<std::string> errors_;
 };
 

@@ -53,7 +53,9 @@ void RunData::say_overlong(Log& log, const Config& config, DataSplit split) cons
     if (source.kind() == Source::Kind::windows || input->is_synthetic()) continue;
     const auto [count, is_estimate] =
         source.count_longer_than(most_tokens, most_documents_measured / std::ssize(parts));
-    const std::string amount = (is_estimate ? "about " : "") + counted(count, noun_of(source));
+    const std::string amount = is_estimate && count == 0
+                                   ? fmt::format("few or no {}s", noun_of(source))
+                                   : (is_estimate ? "about " : "") + counted(count, noun_of(source));
     const std::string of = parts.size() > 1 ? " in " + input->name : "";
     if (source.kind() != Source::Kind::pairs) {
       log.say("cropped    {} longer than {} {}{}", amount,

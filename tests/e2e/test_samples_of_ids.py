@@ -204,7 +204,9 @@ def test_long_pairs_lose_their_ends_and_are_counted(workspace):
         ([*b"zwei un", BYTES_END], [*b"two", BYTES_END]),
         ([*b"drei", BYTES_END], [*b"three an"]),
     ]
-    assert "2 pairs of the train split with a side longer than 8 tokens" in run.train("run.steps=1")
+    told = run.train("run.steps=1", "data.valid.source=a.en", "data.valid.target=a.en")
+    assert "2 pairs of the train split with a side longer than 8 tokens" in told
+    assert "1 pair of the valid split" in told
 
 
 def test_a_blend_keeps_its_weights_and_each_source_has_its_own_epochs(workspace):
@@ -268,10 +270,11 @@ def test_an_id_past_the_vocabulary_is_found_at_the_start_in_a_small_corpus(works
 
 
 @pytest.mark.parametrize(("offset", "steps_done"), [(2 * 7 * 16 + 40, 2), (2**25 - 9, 10)], ids=["train", "valid"])
-def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_it_is_met(workspace, offset, steps_done):
+@pytest.mark.parametrize("layout", [("parallel.pipeline=2",), ("parallel.tensor=2", "parallel.zero=3")])
+def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_met(workspace, layout, offset, steps_done):
     prefix = write_sparse(workspace.folder / "large", 0, [2**24, 2**24], {offset: [777]})
     run = workspace.run("run", *CAUSAL, f"data.train={prefix}", "model.vocab=20", "data.shuffle=false")
-    message = run.refusal("parallel.tensor=2", "data.valid_fraction=1e-5", ranks=4)
+    message = run.refusal(*layout, "data.valid_fraction=1e-5", ranks=4)
     assert len(re.findall(r"large\S*: document \d: id 777 is outside", message)) == 1
     assert len(run.metric("loss")) == steps_done
 
