@@ -17,6 +17,12 @@ class Rules {
     if (!holds) errors_.push_back(config_.where(key) + ": " + fmt::format(message, std::forward<Args>(args)...));
   }
 
+  /// Whether the value given for `key` was refused, so that it holds its default.
+  bool was_refused(const std::string& key) const {
+    const std::string start = fmt::format("{}: {} = ", config_.where(key), key);
+    return std::ranges::any_of(errors_, [&](const std::string& error) { return error.starts_with(start); });
+  }
+
  private:
   const Config& config_;
   std::vector<std::string>& errors_;

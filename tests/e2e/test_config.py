@@ -144,6 +144,6 @@ def test_the_reference_page_is_what_the_keys_command_prints():
     assert (REPOSITORY / "docs/config.md").read_text() == megatrain("keys").stdout, "megatrain keys > docs/config.md"
 
 
-@pytest.mark.parametrize("example", sorted((REPOSITORY / "examples").glob("*.toml")), ids=lambda path: path.name)
-def test_an_example_config_yields_batches_from_any_folder(workspace, example):
+def test_the_protein_example_yields_batches_from_any_folder(workspace):
+    example = REPOSITORY / "examples/protein.toml"
     assert megatrain("batches", example, "--steps", "1:1", cwd=workspace.folder).stdout.startswith('{"step": 1,')

@@ -97,6 +97,11 @@ def test_a_key_that_the_optimizer_would_ignore_is_refused(run, kind, setting):
     assert f'ignored, as optimizer.kind is "{kind}"' in told
 
 
+def test_a_misspelt_kind_brings_no_complaint_about_its_keys(run):
+    (line,) = run.refusal("optimizer.kind=sdg", "optimizer.momentum=0.9").splitlines()
+    assert '"sgd"' in line
+
+
 def test_a_run_refuses_another_optimizer_and_momentum_that_it_has_no_state_for(run):
     run.train_until(2, *SGD)
     assert 'optimizer.kind was "sgd" and is now "lamb"' in run.refusal(*LAMB)

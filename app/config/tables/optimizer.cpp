@@ -68,12 +68,12 @@ std::vector<Key> optimizer_keys(Config& c) {
 }
 
 void resolve_optimizer(Config& config, Rules& rules) {
-  refuse_ignored_keys(config, rules);
+  if (!rules.was_refused("optimizer.kind")) refuse_ignored_keys(config, rules);
   if (config.optimizer.kind == Kind::onebit_adam) {
     rules.require(config.freeze.steps > 0 || config.freeze.amount > 0, "optimizer.freeze_step",
                   "optimizer.freeze_step must be at least one step, as the warm-up measures the second moment.");
     rules.require(config.parallel.zero < 2, "parallel.zero",
-                  "parallel.zero = {} shards the gradients, and 1-bit Adam needs each rank's own whole. Set "
+                  "parallel.zero = {} shards the gradients, and 1-bit Adam needs each rank's whole gradient. Set "
                   "parallel.zero = 0 or 1, or choose another optimizer.kind.",
                   config.parallel.zero);
   }
