@@ -61,7 +61,9 @@ class Census {
     report.add(prefix + "tokens", tokens_);
     report.add(prefix + "longest", longest_);
     report.add(prefix + "max_id", max_id_);
-    if (keeps_ids_) report.add(prefix + "ids", documents_ == 0 ? "[]" : "[[" + ids_.substr(0, ids_.size() - 3) + "]");
+    if (keeps_ids_)
+      report.add(prefix + "ids",
+                 documents_ == 0 ? "[]" : fmt::format("[[{}]", std::string_view(ids_).substr(0, ids_.size() - 3)));
   }
 
  private:

@@ -161,7 +161,8 @@ std::optional<FairseqFolder> find_fairseq_folder(const fs::path& path) {
   }
   // A language may have a dash of its own, as zh-CN does.
   for (size_t dash = pair.find('-'); dash != std::string::npos; dash = pair.find('-', dash + 1)) {
-    FairseqFolder folder{side_of(path, pair, "." + pair.substr(dash + 1)), side_of(path, pair, pair.substr(0, dash))};
+    FairseqFolder folder{side_of(path, pair, fmt::format(".{}", pair.substr(dash + 1))),
+                         side_of(path, pair, pair.substr(0, dash))};
     if (!folder.target.train.empty() && !folder.source->train.empty()) return folder;
   }
   throw InputError("{}: has only one side of train{}. Copy the other, or name this one's .idx.", path.string(), pair);
