@@ -73,6 +73,14 @@ void Descriptor::sync() const {
   if (fsync(number_) != 0) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
 }
 
+void Descriptor::start_sync(Range bytes) const {
+  sync_file_range(number_, bytes.first, bytes.count, SYNC_FILE_RANGE_WRITE);
+}
+
+void Descriptor::discard(Range bytes) const {
+  fallocate(number_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, bytes.first, bytes.count);
+}
+
 std::string system_error_text() { return std::generic_category().message(errno); }
 
 void require_input_file(const fs::path& path) {

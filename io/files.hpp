@@ -40,6 +40,9 @@ class Descriptor : Immovable {
   void write(int64_t at, std::span<const std::byte> bytes) const;
   /// Waits until what was written is on disk.
   void sync() const;
+  /// Advice, which a file system may ignore: start writing these bytes to disk, or free them, as they are not needed.
+  void start_sync(Range bytes) const;
+  void discard(Range bytes) const;
 
  private:
   [[noreturn]] void throw_too_short() const;

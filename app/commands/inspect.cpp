@@ -183,8 +183,9 @@ Report describe_checkpoint(const Group& world, const InspectOptions& options) {
 void inspect(const Group& world, const InspectOptions& options, Log& log) {
   bool is_checkpoint = false;
   world.on_root([&] {
-    is_checkpoint =
-        fs::is_regular_file(options.path) && hdf5::has_signature(options.path) && !is_corpus_file(options.path);
+    std::error_code ignored;  // it may be a prefix or a glob
+    is_checkpoint = fs::is_regular_file(options.path, ignored) && hdf5::has_signature(options.path) &&
+                    !is_corpus_file(options.path);
   });
   world.broadcast(is_checkpoint);
   const Report report = is_checkpoint ? describe_checkpoint(world, options) : describe_corpus(world, options, log);

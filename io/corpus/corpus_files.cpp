@@ -144,7 +144,7 @@ CorpusFiles find_corpus(std::span<const fs::path> names) {
 }
 
 std::optional<FairseqFolder> find_fairseq_folder(const fs::path& path) {
-  if (!fs::is_directory(path)) return std::nullopt;
+  if (!is_there(path) || !fs::is_directory(path)) return std::nullopt;
   if (is_there(path / "train.idx")) return FairseqFolder{side_of(path, "", ""), std::nullopt};
   std::set<std::string> pairs;  // ".de-en" of train.de-en.de.idx
   for (const fs::path& file : fs::directory_iterator(path)) {

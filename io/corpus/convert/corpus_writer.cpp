@@ -2,13 +2,15 @@
 
 #include <xxhash.h>
 
+#include "core/cpu/threads.hpp"
 #include "io/corpus/convert/hash_order.hpp"
 #include "io/hdf5.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr int64_t piece_bytes = 1 << 20;
+constexpr int64_t piece_bytes = 1 << 19;  // stays in a core's cache
+constexpr int64_t stretch_bytes = 1 << 24;
 constexpr int64_t entry_bytes = sizeof(DocumentBatch::Entry);
 
 /// Gives the greatest id.
@@ -89,13 +91,21 @@ void CorpusWriter::append(const DocumentBatch& batch) {
 void CorpusWriter::copy_to(const Descriptor& file, const ShardLayout& layout, int64_t first_document,
                            int64_t first_token) const {
   const Range all_ids{0, tally_.tokens * type_.bytes};
-  std::vector<std::byte> ids;
-  for (int64_t index = 0; index * piece_bytes < all_ids.count; ++index) {
-    const Range part = all_ids.chunk(index, piece_bytes);
-    ids.resize(part.count);
-    ids_->read(part.first, std::span(ids));
-    file.write(layout.ids_at + first_token * type_.bytes + part.first, ids);
-  }
+  const int64_t ids_at = layout.ids_at + first_token * type_.bytes;
+  parallel_for("copy_ids", ceil_div(all_ids.count, stretch_bytes), [&](Range stretches) {
+    std::vector<std::byte> ids;
+    for (int64_t index = stretches.first; index < stretches.end(); ++index) {
+      const Range stretch = all_ids.chunk(index, stretch_bytes);
+      for (int64_t piece = 0; piece * piece_bytes < stretch.count; ++piece) {
+        const Range part = stretch.chunk(piece, piece_bytes);
+        ids.resize(part.count);
+        ids_->read(part.first, std::span(ids));
+        file.write(ids_at + part.first, ids);
+      }
+      file.start_sync({ids_at + stretch.first, stretch.count});
+      ids_->discard(stretch);
+    }
+  });
 
   constexpr int64_t step = piece_bytes / entry_bytes;
   std::vector<DocumentBatch::Entry> entries;

@@ -37,6 +37,11 @@ bool is_prose(std::string_view line) {
   return std::ranges::any_of(line, [&](uint8_t byte) { return byte > '~' || (has_short_word && is_lower(byte)); });
 }
 
+bool could_be_sequence(std::string_view line) {
+  return std::ranges::all_of(
+      line, [](uint8_t byte) { return is_residue(to_upper(byte)) != 0 || byte == '*' || byte <= ' '; });
+}
+
 /// Gives the first header, and counts the lines of text before it.
 std::string_view skip_to_first_record(Lines& lines, int64_t& skipped) {
   int64_t first_text = -1;
@@ -113,7 +118,9 @@ bool looks_like_fasta(std::string_view start) {
   for (Lines lines(start); const auto raw = lines.next();) {
     const std::string_view line = without_indent(*raw);
     if (is_blank_or_comment(line)) continue;
-    ++(line.starts_with('>') ? headers : headers == 0 ? leading : is_prose(line) ? prose : sequences);
+    // A file that starts with '>' has the benefit of the doubt, so that a stray character in it is named.
+    const bool is_sequence = !is_prose(line) && (leading == 0 || could_be_sequence(line));
+    ++(line.starts_with('>') ? headers : headers == 0 ? leading : is_sequence ? sequences : prose);
   }
   if (headers == 0 || leading > most_leading_lines) return false;
   return prose * 4 <= sequences && (leading == 0 || sequences >= headers);
