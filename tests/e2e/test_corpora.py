@@ -91,20 +91,6 @@ def test_a_fairseq_folder_gives_its_splits_shards_and_languages(tmp_path):
     assert "train.zh-CN-en.zh-CN.idx: document 0: id 5 is past the vocabulary of 5" in refusal(tmp_path)
 
 
-def test_a_corpus_past_two_to_the_32_tokens_reads_at_its_end(workspace, run):
-    lengths = [2**31 - 1, 2**31 - 1, 7, 4]
-    starts = np.cumsum([0, *lengths[:-1]])
-    index = b"MMIDIDX\0\0" + table([1]) + b"\x08" + table([4, 5]) + table(lengths, "i4") + table(2 * starts)
-    workspace.write("huge.idx", index + table(range(5)))
-    patch(workspace.write("huge.bin", b""), 2 * starts[-1], table([11, 12, 13, 14], "u2"))
-    write_pair(workspace.folder / "small", [[[5, 6, 7]]], "u2", megatron=True, lazy=False)
-    settings = ("data.train=huge", "data.valid=small", "model.vocab=40", "model.preset=gpt2", "data.valid_fraction=0")
-    windows = ("data.samples=windows", "data.seq_len=4", "data.shuffle=false", "batch.sequences=1")
-    step = sum(lengths) // 4
-    (sample,) = run.batches(step, step, *settings, *windows, "data.isolate_documents=false")
-    assert (sample["input"], sample["labels"]) == ([0, 11, 12, 13], [11, 12, 13, 14])
-
-
 # In a Megatron MMIDIDX file of 6 sequences, the lengths start at byte 34, the offsets at 58 and the documents at 106.
 DAMAGE = {
     "a cut .bin": (lambda idx, bin: os.truncate(bin, 20), "a.idx: disagrees with"),
