@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/range.hpp"
+#include "core/tensor.hpp"
 
 namespace megatrain {
 
@@ -84,10 +84,11 @@ struct ModelConfig {
   int64_t position_offset = 0;  ///< rows of the table before position 0
   double rotary_base = 10000;
   RotaryScaling rotary_scaling{};
-  int64_t token_types = 0;       ///< rows of that table; every token has type 0
-  bool token_dropout = false;    ///< ESM's: masks embed as zero, and each sequence is rescaled
-  bool scale_embedding = false;  ///< by sqrt(hidden)
-  bool tied = true;              ///< the output layer is the token table
+  DType rotary_precision = DType::fp32;  ///< what the frequencies are rounded to
+  int64_t token_types = 0;               ///< rows of that table; every token has type 0
+  bool token_dropout = false;            ///< ESM's: masks embed as zero, and each sequence is rescaled
+  bool scale_embedding = false;          ///< by sqrt(hidden)
+  bool tied = true;                      ///< the output layer is the token table
 
   std::vector<AttentionSpan> attention{AttentionSpan::global};  ///< repeats over the layers
   int64_t window = 256;

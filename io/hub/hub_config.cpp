@@ -267,6 +267,7 @@ std::vector<std::string_view> differences(const ModelConfig& a, const ModelConfi
         {"model.activation", a.activation == b.activation},
         {"model.norm_epsilon", a.norm_epsilon == b.norm_epsilon},
         {"model.rotary_scaling", !rotary || a.rotary_scaling.factor == b.rotary_scaling.factor},
+        {"model.rotary_precision", a.family == Family::esm || a.rotary_precision == DType::fp32},
         {"model.token_types", a.token_types == b.token_types},
         {"model.token_dropout", a.token_dropout == b.token_dropout},
         {"model.scale_scores", a.scale_scores == b.scale_scores},

@@ -1,7 +1,9 @@
 #include "io/hub/hub_folder.hpp"
 
+#include <cmath>
 #include <set>
 
+#include "core/model/position_table.hpp"
 #include "core/model/stage.hpp"
 #include "io/hub/hub_config.hpp"
 #include "io/json.hpp"
@@ -119,6 +121,29 @@ void require_no_logits_bias(const Group& group, Inventory& inventory, int64_t vo
   });
 }
 
+/// An ESM computes with the frequencies that it stores, and the published ones were once saved in fp16.
+DType find_rotary_precision(const Group& group, Inventory& inventory, ModelConfig model) {
+  std::vector<std::string> names = frequency_buffers(model);
+  names.insert(names.begin(), {"rotary_emb.inv_freq", "rotary_embeddings.inv_freq",
+                               "encoder.layer.*.attention.self.rotary_embeddings.inv_freq"});  // Transformers 5's
+  const int64_t count = model.head_size / 2;
+  const FolderTensor* stored = inventory.find(names, {count});
+  group.on_root([&] {
+    if (stored == nullptr) return;
+    const std::vector<float> values = stored->read({{0, 1}, {0, count}});
+    for (const DType precision : {DType::fp32, DType::fp16, DType::bf16}) {
+      model.rotary_precision = precision;
+      int64_t i = 0;
+      while (i < count && std::abs(rotary_frequency(model, i) - values[i]) <= 1e-6F * values[i]) ++i;
+      if (i == count) return;
+    }
+    throw InputError("{}: {} does not hold the frequencies of rope_theta = {}. Set that to their base.",
+                     stored->file.string(), stored->name, model.rotary_base);
+  });
+  group.broadcast(model.rotary_precision);
+  return model.rotary_precision;
+}
+
 }  // namespace
 
 HubFolder::HubFolder(const Group& group, const fs::path& folder) {
@@ -132,6 +157,7 @@ HubFolder::HubFolder(const Group& group, const fs::path& folder) {
   Inventory inventory(model.family, list_weights(group, folder));
   const auto tables = find_tables(group, inventory, model);
   if (model.family == Family::bart) require_no_logits_bias(group, inventory, model.vocab);
+  if (model.family == Family::esm) model.rotary_precision = find_rotary_precision(group, inventory, model);
   std::vector<std::string> missing;
   size_t head_parameters = 0, missing_from_head = 0;
   for (const Parameter& parameter : describe_parameters(model)) {

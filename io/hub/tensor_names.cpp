@@ -187,6 +187,13 @@ HubTensor hub_tensor(const ModelConfig& model, const Parameter& parameter) {
   return tensor;
 }
 
+std::vector<std::string> frequency_buffers(const ModelConfig& model) {
+  std::vector<std::string> names;
+  for (int64_t layer = 0; model.family == Family::esm && layer < model.layers; ++layer)
+    names.push_back(fmt::format("esm.encoder.layer.{}.attention.self.rotary_embeddings.inv_freq", layer));
+  return names;
+}
+
 std::string plain_name(Family family, std::string_view name) {
   remove_prefix(name, names_of(family).base);
   const std::string module(name.substr(0, name.rfind('.')));

@@ -29,6 +29,9 @@ struct HubTensor {
 
 HubTensor hub_tensor(const ModelConfig& model, const Parameter& parameter);
 
+/// The buffers, one a layer, from which Transformers takes the rotary frequencies of an ESM.
+std::vector<std::string> frequency_buffers(const ModelConfig& model);
+
 /// What a name is compared by: without the base model's prefix, and with weight and bias for gamma and beta.
 std::string plain_name(Family family, std::string_view name);
 

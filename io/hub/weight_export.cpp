@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/half.hpp"
+#include "core/model/position_table.hpp"
 #include "core/model/stage.hpp"
 #include "io/hub/hub_folder.hpp"
 
@@ -74,6 +75,9 @@ class Exporter {
  public:
   Exporter(const WeightExport& job, ReadParameter read) : job_(job), read_(read) {
     std::vector<StoredTensor> tensors;
+    for (const std::string& name : frequency_buffers(job.form)) {
+      if (job.form.rotary_precision != DType::fp32) tensors.push_back({name, "F32", {job.form.head_size / 2}});
+    }
     for (const Parameter& parameter : describe_parameters(job.form)) {
       const HubTensor layout = hub_tensor(job.form, parameter);
       for (const std::string& name : std::span(layout.names).last(job.form.tied ? 1 : layout.names.size())) {
@@ -128,6 +132,11 @@ class Exporter {
 
   void write(const SharedFile& file, const Piece& piece) const {
     const int64_t width = piece.tensor->shape.back();
+    if (!contents_.contains(piece.tensor->name)) {
+      std::vector<float> frequencies(width);
+      for (int64_t i = 0; i < width; ++i) frequencies[i] = rotary_frequency(job_.form, i);
+      return file.write(piece.tensor->bytes.first, std::as_bytes(std::span(frequencies)));
+    }
     with_type(job_.dtype, [&]<class T>(T) {
       std::vector<T> stored(piece.rows.count * width);
       for (const Parameter& parameter : contents_.at(piece.tensor->name)) {

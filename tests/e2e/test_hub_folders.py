@@ -14,7 +14,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from agreement import assert_tensors_match
+from agreement import assert_tensors_match, matching
 from program import WRONG_INPUT, megatrain
 from transformers_model import LLAMA3, VOCAB, TransformersModel, export, random_model, run_from, use_ids
 
@@ -154,6 +154,23 @@ def test_every_setting_that_would_be_computed_differently_is_refused_by_name(sav
     edit_config(folder, **changes)
     message = refusal(folder)
     assert [key for key in changes if f"config.json: {key}" not in message] == []
+
+
+def test_an_esm_computes_with_the_rounded_frequencies_that_it_stores(workspace, saved):
+    def with_frequencies(change):
+        return lambda all: all | {name: change(all[name]) for name in all if "inv_freq" in name}
+
+    folder = saved("esm")
+    edit_tensors(folder, with_frequencies(lambda values: values.bfloat16().float()))
+    run = run_from(workspace, folder, use_ids(workspace), "run.steps=1", "optimizer.lr=0")
+    run.train()
+    reference = TransformersModel(folder)
+    assert run.metric("loss") == matching([reference.loss(run.batches(1, 1))[0]])
+    assert 'rotary_precision = "bf16"' in (run.folder / "config.toml").read_text()
+    exported = TransformersModel(export(run.folder, workspace.folder / "exported"))
+    assert torch.equal(exported.model.esm.rotary_emb.inv_freq, reference.model.esm.rotary_emb.inv_freq)
+    edit_tensors(folder, with_frequencies(lambda values: values / 2))
+    assert "does not hold the frequencies of rope_theta = 10000" in refusal(folder)
 
 
 UP = "model.decoder.layers.1.fc1.weight"

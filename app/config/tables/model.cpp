@@ -81,6 +81,7 @@ void require_use(const Config& config, const ModelConfig& preset, Rules& rules) 
   const bool rotary = model.positions == Positions::rotary;
   const RotaryScaling& scaling = model.rotary_scaling;
   only_for("rotary models", rotary, "model.rotary_base", model.rotary_base == preset.rotary_base);
+  only_for("rotary models", rotary, "model.rotary_precision", model.rotary_precision == DType::fp32);
   only_for("rotary models", rotary, "model.rotary_scaling.factor", scaling.factor == 1);
   rules.require(scaling.low_frequency < scaling.high_frequency, "model.rotary_scaling.high_frequency",
                 "model.rotary_scaling.high_frequency = {} is not above low_frequency = {}.", scaling.high_frequency,
@@ -165,6 +166,8 @@ std::vector<Key> model_keys(Config& c) {
     {"model.token_types", integer(m.token_types, 0, most_token_types), from_preset, refuse, "Rows of BERT's token-type table. Every token has type 0."},
     {"model.token_dropout", boolean(m.token_dropout), from_preset, refuse, "ESM's: masks embed as zero, and each sequence is rescaled."},
     {"model.rotary_base", real(m.rotary_base, {.low = 1}), from_preset, refuse, "The base of the rotary wavelengths."},
+    {"model.rotary_precision", choice(m.rotary_precision, {{"fp32", DType::fp32}, {"bf16", DType::bf16}, {"fp16", DType::fp16}}),
+     from_preset, refuse, "What the rotary frequencies are rounded to. The published ESM-2 weights come with fp16's."},
     {"model.rotary_scaling.factor", real(m.rotary_scaling.factor, {.low = 1}), from_preset, refuse,
      "Llama 3's scaling: how much the slow frequencies are stretched. 1 is none."},
     {"model.rotary_scaling.low_frequency", real(m.rotary_scaling.low_frequency, positive), from_preset, refuse,
