@@ -1,7 +1,7 @@
 """Trains one workload in PyTorch and Transformers, and prints its speed as JSON. train_speed.py starts it.
 
 It gets the very samples that megatrain trains on, and whatever makes it faster: bf16 autocast, fused AdamW, SDPA,
-micro-batches sorted by length, the head on masked positions only, and tensors that are ready before the clock starts.
+micro-batches sorted by length, the head on targets only, and tensors that are ready before the clock starts.
 """
 
 import argparse
@@ -16,67 +16,48 @@ import torch.distributed as dist
 import transformers
 from torch import nn
 
-from workloads import WORKLOADS, Workload
+from peer_models import MicroBatch, SummedLoss
+from workloads import WORKLOADS, Sample
 
-PAD, MASK, VOCAB, NO_LABEL = 1, 32, 33, -100
-Sample = dict[str, list[int]]
-MicroBatch = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]
+PAD, NO_LABEL = 1, -100
 
 
-class SummedLoss(nn.Module):
-    def __init__(self, workload: Workload, compiled: bool) -> None:
-        super().__init__()
-        settings: dict[str, float] = {
-            "vocab_size": VOCAB,
-            "pad_token_id": PAD,
-            "num_hidden_layers": workload.layers,
-            "hidden_size": workload.hidden,
-            "num_attention_heads": workload.heads,
-            "intermediate_size": 4 * workload.hidden,
-            "max_position_embeddings": workload.seq_len + 2,
-        }
-        if workload.family == "esm":
-            settings |= {"mask_token_id": MASK, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-            config = transformers.AutoConfig.for_model(
-                "esm", position_embedding_type="rotary", token_dropout=True, **settings
-            )
-        else:
-            config = transformers.AutoConfig.for_model("roberta", type_vocab_size=1, **settings)
-        model = transformers.AutoModelForMaskedLM.from_config(config, attn_implementation="sdpa")
-        self.body, self.head = model.base_model, model.lm_head
-        if workload.family == "esm":
-            self.body.contact_head.requires_grad_(False)
-        if compiled:  # the layers share one graph, which serves every shape
-            for layer in self.body.encoder.layer:
-                layer.compile(dynamic=True)
+def size(sample: Sample) -> int:
+    return len(sample["input"]) + len(sample.get("source", []))
 
-    def forward(
-        self, ids: torch.Tensor, real: torch.Tensor, targets: torch.Tensor, labels: torch.Tensor
-    ) -> torch.Tensor:
-        hidden = self.body(input_ids=ids, attention_mask=real).last_hidden_state
-        return nn.functional.cross_entropy(self.head(hidden.flatten(0, 1)[targets]).float(), labels, reduction="sum")
+
+def pad(group: list[Sample], device: str) -> MicroBatch:
+    def padded(rows: list[list[int]], fill: int) -> torch.Tensor:
+        return nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, fill).to(device)
+
+    pairs = "source" in group[0]
+    real = padded([[1] * len(sample["source" if pairs else "input"]) for sample in group], 0)
+    labels = padded([sample["labels"] for sample in group], NO_LABEL).flatten()
+    targets = (labels != NO_LABEL).nonzero().flatten()
+    return MicroBatch(
+        padded([sample["input"] for sample in group], PAD),
+        None if real.all() else real,
+        padded([sample["source"] for sample in group], PAD) if pairs else None,
+        targets,
+        labels[targets],
+    )
 
 
 def micro_batches(samples: list[Sample], micro_tokens: int, device: str) -> list[MicroBatch]:
     """`samples` come longest first, so each micro-batch has little padding."""
     batches = []
     while samples:
-        count = max(micro_tokens // len(samples[0]["input"]), 1)
-        group, samples = samples[:count], samples[count:]
-        ids, labels = (
-            nn.utils.rnn.pad_sequence([torch.tensor(sample[key]) for sample in group], True, fill).to(device)
-            for key, fill in (("input", PAD), ("labels", NO_LABEL))
-        )
-        targets = (labels.flatten() != NO_LABEL).nonzero().flatten()
-        batches.append((ids, (ids != PAD).long(), targets, labels.flatten()[targets]))
+        count = max(micro_tokens // size(samples[0]), 1)
+        batches.append(pad(samples[:count], device))
+        samples = samples[count:]
     return batches
 
 
 def own_share(samples: list[Sample], rank: int, processes: int) -> list[Sample]:
     """Longest first, each to the process with the fewest tokens."""
     shares: list[list[Sample]] = [[] for _ in range(processes)]
-    for sample in sorted(samples, key=lambda one: -len(one["input"])):
-        min(shares, key=lambda share: sum(len(one["input"]) for one in share)).append(sample)
+    for sample in sorted(samples, key=size, reverse=True):
+        min(shares, key=lambda share: sum(map(size, share))).append(sample)
     return shares[rank]
 
 
@@ -115,7 +96,7 @@ def main() -> None:
         for batch in batches:
             with contextlib.nullcontext() if batch is batches[-1] else without_sync():
                 with torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"):
-                    loss = model(*batch) * (args.processes / targets)
+                    loss = model(batch) * (args.processes / targets)
                 loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()

@@ -1,20 +1,18 @@
-"""Times megatrain and PyTorch in turn, on the same proteins and cores. docs/benchmarks.md has the method."""
+"""Times megatrain and PyTorch in turn, on the same samples and cores. docs/benchmarks.md has the method."""
 
 import argparse
 import ctypes.util
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from processes import CORES, REPOSITORY, run_together
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-CORES = len(os.sched_getaffinity(0))
 TCMALLOC = ctypes.util.find_library("tcmalloc_minimal")  # PyTorch is both faster and smaller on it
 PEER_MODES = ("eager", "compiled", "per-core")
 
@@ -26,48 +24,21 @@ class Timing:
     peak_bytes: int
 
 
-def run_together(commands: list[list[str]], settings: dict[str, str] | None = None) -> tuple[str, int]:
-    """The first command's output, and the sum of all their peak resident memories."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        environment = os.environ | (settings or {})
-        processes = [
-            subprocess.Popen(
-                command, stdout=output if command is commands[0] else errors, stderr=errors, env=environment
-            )
-            for command in commands
-        ]
-        peak = 0
-        for process in processes:
-            _, status, usage = os.wait4(process.pid, 0)
-            peak += usage.ru_maxrss * 1024
-            if status != 0:
-                for other in processes:
-                    other.kill()
-                errors.seek(0)
-                sys.exit(f"{process.args!r} failed:\n{errors.read()}")
-        output.seek(0)
-        return output.read(), peak
-
-
 class Comparison:
     def __init__(self, workload: str, args: argparse.Namespace, folder: Path) -> None:
         self.workload, self.args, self.folder = workload, args, folder
         self.precision = args.precision
         self.peer_version = ""
-        self.config = folder / "config.toml"
-        self.config.write_text(
-            f"run = {{ dir = 'run', steps = {args.warmup + args.steps}, device = '{args.device}' }}\n"
-            f"model.preset = '{workload}'\n"
-            f"data = {{ seq_len = {WORKLOADS[workload].seq_len}, valid_fraction = 0 }}\n"
-            f"batch.sequences = {args.sequences}\n"
-            "optimizer.lr = 1e-4\n"
-        )
-        self.command = [str(self.config), f"data.train={args.proteins}", f"run.precision={args.precision}"]
+        sequences = args.sequences or WORKLOADS[workload].sequences * (1 if args.device == "cpu" else 8)
+        self.command = [str(WORKLOADS[workload].write_config(folder, args.proteins))]
+        self.command += [f"run.steps={args.warmup + args.steps}", f"batch.sequences={sequences}"]
+        self.command += [f"run.device={args.device}", f"run.precision={args.precision}"]
         self.samples = folder / "samples.jsonl"
         steps = f"1:{args.warmup + args.steps}"
         self.samples.write_text(run_together([[str(args.megatrain), "batches", *self.command, "--steps", steps]])[0])
         samples = map(json.loads, self.samples.read_text().splitlines())
-        self.lengths = [len(sample["input"]) for sample in samples if sample["step"] > args.warmup]
+        self.timed = [sample for sample in samples if sample["step"] > args.warmup]
+        self.tokens = sum(len(sample["input"]) + len(sample.get("source", [])) for sample in self.timed)
 
     def time_megatrain(self) -> Timing:
         _, peak = run_together([[str(self.args.megatrain), *self.command]])
@@ -97,14 +68,14 @@ class Comparison:
     def report(self) -> None:
         ours = self.time_megatrain()
         rate = self.gemm_flops_a_second()
-        least_seconds = sum(map(WORKLOADS[self.workload].training_flops, self.lengths)) / rate
+        least_seconds = sum(map(WORKLOADS[self.workload].training_flops, self.timed)) / rate
         place = f"{CORES} cores" if self.args.device == "cpu" else "one GPU"
         print(f"\n{self.workload} at {WORKLOADS[self.workload].seq_len} tokens, {self.precision}, {place}")
         print(f"A large GEMM runs at {rate / 1e9:,.0f} GFLOP/s.")
         print(f"{'':42} {'tokens/s':>10} {'of GEMM':>8} {'peak host MiB':>14}")
 
         def show(timing: Timing) -> Timing:
-            speed, share = sum(self.lengths) / timing.seconds, least_seconds / timing.seconds
+            speed, share = self.tokens / timing.seconds, least_seconds / timing.seconds
             print(f"{timing.name:42} {speed:10,.0f} {share:8.0%} {timing.peak_bytes / 2**20:14,.0f}", flush=True)
             return timing
 
@@ -117,20 +88,24 @@ class Comparison:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["roberta-base", "esm2-35m"])
-    parser.add_argument("--megatrain", type=Path, default=HERE.parent / "build" / "megatrain")
-    parser.add_argument("--proteins", type=Path, default=HERE.parent / "examples" / "data" / "proteins.fasta.gz")
+    parser.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS, default=["roberta-base", "esm2-35m", "gpt2", "bart"]
+    )
+    parser.add_argument("--megatrain", type=Path, default=REPOSITORY / "build" / "megatrain")
+    parser.add_argument("--proteins", type=Path, default=REPOSITORY / "examples" / "data" / "proteins.fasta.gz")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
-    parser.add_argument("--sequences", type=int, help="in a step; default: 32 on a CPU and 256 on a GPU")
+    parser.add_argument(
+        "--sequences", type=int, help="in a step; default: about 10,000 tokens on a CPU, 8 times that on a GPU"
+    )
     parser.add_argument("--warmup", type=int, help="steps that are not timed; default: 1 on a CPU and 4 on a GPU")
     parser.add_argument("--steps", type=int, help="steps that are timed; default: 2 on a CPU and 8 on a GPU")
     parser.add_argument("--modes", nargs="+", choices=PEER_MODES, help="PyTorch's; default: all that suit the device")
     parser.add_argument("--peer-micro-tokens", nargs="+", type=int, help="the micro-batch sizes that PyTorch tries")
     if parser.parse_args().device == "cpu":
-        parser.set_defaults(sequences=32, warmup=1, steps=2, modes=PEER_MODES, peer_micro_tokens=[1024, 2048])
+        parser.set_defaults(warmup=1, steps=2, modes=PEER_MODES, peer_micro_tokens=[1024, 2048])
     else:
-        parser.set_defaults(sequences=256, warmup=4, steps=8, modes=["compiled"], peer_micro_tokens=[16384])
+        parser.set_defaults(warmup=4, steps=8, modes=["compiled"], peer_micro_tokens=[16384])
     args = parser.parse_args()
     for workload in args.workloads:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,77 @@
+"""Each workload's model in Transformers, as a module that gives a micro-batch's summed loss."""
+
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from torch import nn
+
+from workloads import Workload
+
+
+class MicroBatch(NamedTuple):
+    ids: torch.Tensor
+    real: torch.Tensor | None  # the attention mask of the encoder's input, unless nothing is padded
+    source: torch.Tensor | None
+    targets: torch.Tensor  # the places with a label, in the flattened batch
+    labels: torch.Tensor
+
+
+def make_config(workload: Workload) -> transformers.PreTrainedConfig:
+    settings: dict[str, Any] = {
+        "vocab_size": workload.vocab,
+        "num_hidden_layers": workload.layers,
+        "hidden_size": workload.hidden,
+        "num_attention_heads": workload.heads,
+        "max_position_embeddings": workload.seq_len + 2,
+        "use_cache": False,
+    }
+    ffn = 4 * workload.hidden
+    settings |= {
+        "roberta": {"intermediate_size": ffn, "type_vocab_size": 1},
+        "esm": {
+            "intermediate_size": ffn,
+            "pad_token_id": 1,
+            "mask_token_id": 32,
+            "hidden_dropout_prob": 0.0,
+            "attention_probs_dropout_prob": 0.0,
+            "position_embedding_type": "rotary",
+            "token_dropout": True,
+        },
+        "gpt2": {"activation_function": "gelu_pytorch_tanh"},  # the fused form of its own
+        "bart": {
+            "decoder_layers": workload.layers,
+            "decoder_attention_heads": workload.heads,
+            "encoder_ffn_dim": ffn,
+            "decoder_ffn_dim": ffn,
+        },
+    }[workload.family]
+    return transformers.AutoConfig.for_model(workload.family, **settings)
+
+
+class SummedLoss(nn.Module):
+    def __init__(self, workload: Workload, compiled: bool) -> None:
+        super().__init__()
+        kinds = {"gpt2": transformers.AutoModelForCausalLM, "bart": transformers.AutoModelForSeq2SeqLM}
+        kind = kinds.get(workload.family, transformers.AutoModelForMaskedLM)
+        model = kind.from_config(make_config(workload), attn_implementation="sdpa")
+        self.body, self.head = model.base_model, model.lm_head
+        if workload.family == "esm":
+            self.body.contact_head.requires_grad_(False)
+        self.score = torch.compile(self.head_loss, dynamic=True) if compiled else self.head_loss
+        if compiled:  # a stack's layers share one graph, which serves every shape
+            for stack in [module for module in self.body.modules() if isinstance(module, nn.ModuleList)]:
+                for layer in stack:
+                    layer.compile(dynamic=workload.family != "gpt2")
+
+    def head_loss(self, hidden: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(self.head(hidden).float(), labels, reduction="sum")
+
+    def forward(self, batch: MicroBatch) -> torch.Tensor:
+        ids = (
+            {"input_ids": batch.ids}
+            if batch.source is None
+            else {"input_ids": batch.source, "decoder_input_ids": batch.ids}
+        )
+        hidden = self.body(**ids, attention_mask=batch.real).last_hidden_state
+        return self.score(hidden.flatten(0, 1)[batch.targets], batch.labels)

@@ -1,0 +1,33 @@
+"""Runs the programs that a benchmark times."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+CORES = len(os.sched_getaffinity(0))
+
+
+def run_together(commands: list[list[str]], settings: dict[str, str] | None = None) -> tuple[str, int]:
+    """The first command's output, and the sum of all their peak resident memories."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        environment = os.environ | (settings or {})
+        processes = [
+            subprocess.Popen(
+                command, stdout=output if command is commands[0] else errors, stderr=errors, env=environment
+            )
+            for command in commands
+        ]
+        peak = 0
+        for process in processes:
+            _, status, usage = os.wait4(process.pid, 0)
+            peak += usage.ru_maxrss * 1024
+            if status != 0:
+                for other in processes:
+                    other.kill()
+                errors.seek(0)
+                sys.exit(f"{process.args!r} failed:\n{errors.read()}")
+        output.seek(0)
+        return output.read(), peak
