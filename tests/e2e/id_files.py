@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from corpus_writers import write_pair
+
 Documents = Sequence[Sequence[int]]
 UINT16 = 8
 
@@ -18,14 +20,7 @@ def random_documents(count: int, words: range, end: int, longest: int = 30, seed
 
 def write_indexed(prefix: Path, documents: Documents, megatron: bool = True) -> Path:
     """An MMIDIDX pair, as Megatron or fairseq writes it."""
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    lengths = np.array([len(document) for document in documents], "<i4")
-    count = len(documents)
-    index = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, UINT16, count) + (struct.pack("<Q", count + 1) if megatron else b"")
-    index += lengths.tobytes() + (2 * (np.cumsum(lengths) - lengths)).astype("<i8").tobytes()
-    Path(f"{prefix}.idx").write_bytes(index + (np.arange(count + 1, dtype="<i8").tobytes() if megatron else b""))
-    Path(f"{prefix}.bin").write_bytes(np.array([i for document in documents for i in document], "<u2").tobytes())
-    return prefix
+    return write_pair(prefix, [[document] for document in documents], "u2", megatron=megatron, lazy=False)
 
 
 def write_dictionary(path: Path, words: Sequence[str]) -> None:

@@ -145,10 +145,9 @@ void CorpusWriter::finish(const Group& group, CorpusHeader header) {
   });
   group.broadcast(path);
   group.broadcast(layout);
-  std::array firsts{tally_.documents, tally_.tokens};
-  sum_over_lower_ranks(group, firsts);
+  const int64_t first_document = group.sum_before(tally_.documents), first_token = group.sum_before(tally_.tokens);
   group.together([&] {
-    if (tally_.documents > 0) copy_to(Descriptor(path, Descriptor::Mode::update), layout, firsts[0], firsts[1]);
+    if (tally_.documents > 0) copy_to(Descriptor(path, Descriptor::Mode::update), layout, first_document, first_token);
     ids_.reset();
     entries_.reset();
   });

@@ -67,13 +67,6 @@ struct BucketSort {
 
 }  // namespace
 
-void sum_over_lower_ranks(const Group& group, std::span<int64_t> values) {
-  check_mpi(
-      MPI_Exscan(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM, group.handle()),
-      "MPI_Exscan");
-  if (group.is_root()) std::ranges::fill(values, 0);
-}
-
 void replace_hashes_with_order(const Group& group, const fs::path& path, int64_t at, int64_t count, int64_t batch) {
   BucketSort sorter{.at = at, .scratch_at = 0, .batch = batch, .buckets = ceil_div(4 * count, batch)};
   group.on_root([&] { sorter.scratch_at = static_cast<int64_t>(fs::file_size(path)); });
@@ -97,7 +90,9 @@ void replace_hashes_with_order(const Group& group, const fs::path& path, int64_t
   std::vector<int64_t> sizes = next, starts(sorter.buckets);
   group.all_reduce(sizes);
   std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), int64_t{0});
-  sum_over_lower_ranks(group, next);
+  check_mpi(MPI_Exscan(MPI_IN_PLACE, next.data(), static_cast<int>(next.size()), MPI_INT64_T, MPI_SUM, group.handle()),
+            "MPI_Exscan");
+  if (group.is_root()) std::ranges::fill(next, 0);
   std::ranges::transform(next, starts, next.begin(), std::plus());
 
   with_file([&](const Descriptor& file) { sorter.scatter(file, numbers, next); });

@@ -10,7 +10,4 @@ namespace megatrain {
 void replace_hashes_with_order(const Group& group, const fs::path& path, int64_t at, int64_t count,
                                int64_t batch = 1 << 20);
 
-/// Replaces each value with its sum over the lower ranks.
-void sum_over_lower_ranks(const Group& group, std::span<int64_t> values);
-
 }  // namespace megatrain
