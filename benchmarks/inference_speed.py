@@ -1,0 +1,95 @@
+"""Times generate, embed and score beside Transformers, on published models. docs/using-a-model.md has the method."""
+
+import argparse
+import gzip
+import json
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import huggingface_hub.utils
+
+from train_speed import CORES, HERE, TCMALLOC, run_together
+
+GPT, ROBERTA, ESM = "distilbert/distilgpt2", "FacebookAI/roberta-base", "facebook/esm2_t6_8M_UR50D"
+
+
+@dataclass
+class Case:
+    title: str
+    model: str
+    lines: list[str]
+    method: str
+    options: dict[str, float] = field(default_factory=dict)
+
+    def command(self, model: str, lines: Path) -> list[str]:
+        if self.method == "generate":
+            names = {"tokens": ["--max-tokens", "--min-tokens"], "beams": ["--beams"], "top_p": ["--top-p"]}
+            options = [f"{name}={value}" for key, value in self.options.items() for name in names[key]]
+            return ["generate", model, f"--input={lines}", *options]
+        if self.method == "embed":
+            return ["embed", model, str(lines), f"--output={lines.with_suffix('.h5')}"]
+        return ["score", model, str(lines), *(["--scan"] if self.method == "scan" else [])]
+
+
+def cases() -> list[Case]:
+    words = (HERE.parent / "LICENSE").read_text().split()
+
+    def texts(count: int, shortest: int, longest: int) -> list[str]:
+        return [" ".join(words[i * 37 % 1300 :][: shortest + i * 13 % (longest - shortest + 1)]) for i in range(count)]
+
+    records = gzip.decompress((HERE.parent / "examples/data/proteins.fasta.gz").read_bytes()).decode().split(">")[1:]
+    proteins = [protein for record in records if len(protein := "".join(record.splitlines()[1:])) <= 1022]
+    return [
+        Case("generate: 1 prompt, 200 tokens", GPT, texts(1, 12, 12), "generate", {"tokens": 200}),
+        Case("generate: 64 prompts, 48 tokens", GPT, texts(64, 5, 30), "generate", {"tokens": 48}),
+        Case("generate: 8 prompts, 64 tokens, top-p", GPT, texts(8, 5, 30), "generate", {"tokens": 64, "top_p": 0.9}),
+        Case("generate: 8 prompts, 48 tokens, 4 beams", GPT, texts(8, 5, 30), "generate", {"tokens": 48, "beams": 4}),
+        Case("embed: 1 text", ROBERTA, texts(1, 100, 100), "embed"),
+        Case("embed: 128 texts", ROBERTA, texts(128, 10, 100), "embed"),
+        Case("embed: 200 proteins", ESM, proteins[:200], "embed"),
+        Case("score: 1 text", GPT, texts(1, 100, 100), "score"),
+        Case("score: 128 texts", GPT, texts(128, 10, 100), "score"),
+        Case("score: a scan of 250 residues", ESM, [max(proteins, key=len)[:250]], "scan"),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megatrain", type=Path, default=HERE.parent / "build" / "megatrain")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--only", default="", help="run the cases whose title has this in it")
+    args = parser.parse_args()
+    huggingface_hub.utils.disable_progress_bars()
+    chosen = [case for case in cases() if args.only in case.title]
+    hardware = {"device": args.device, "precision": args.precision}
+    ours, jobs = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for number, case in enumerate(chosen):
+            model = huggingface_hub.snapshot_download(case.model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+            Path(model, "model.safetensors").read_bytes()  # both sides find it in the page cache
+            lines = Path(folder, f"{number}.txt")
+            lines.write_text("\n".join(case.lines))
+            start = time.perf_counter()
+            run_together(
+                [[str(args.megatrain), *case.command(model, lines), *(f"--{k}={v}" for k, v in hardware.items())]]
+            )
+            ours.append(time.perf_counter() - start)
+            jobs.append(({"folder": model, "lines": str(lines)} | hardware, case.method, case.options))
+        Path(folder, "jobs.json").write_text(json.dumps(jobs))
+        command = [sys.executable, str(HERE / "inference_peer.py"), f"{folder}/jobs.json", str(time.time())]
+        peer = json.loads(run_together([command], {"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})[0].splitlines()[-1])
+
+    place = f"{CORES} cores" if args.device == "cpu" else "one GPU"
+    print(f"{args.precision}, {place}. Python and its imports take {peer['start_up']:.1f} s more than is shown.")
+    print(f"{'':42} {'':17} {'megatrain':>10} {'Transformers':>13} {'ratio':>6} {'with imports':>13}")
+    for case, own, theirs in zip(chosen, ours, peer["seconds"], strict=True):
+        ratios = f"{theirs / own:6.2f} {(theirs + peer['start_up']) / own:13.2f}"
+        print(f"{case.title:42} {Path(case.model).name:17} {own:8.2f} s {theirs:11.2f} s {ratios}")
+
+
+if __name__ == "__main__":
+    main()
