@@ -12,14 +12,14 @@ struct Gate {
 };
 
 KERNEL_FUNCTION Gate sigmoid(Pack x) {
-  const Pack value = Pack(1.0F) / (Pack(1.0F) + exp2(max(x, Pack(-80.0F)) * Pack(-log2_e)));
+  const Pack value = inverse_of(Pack(1.0F) + exp2(max(x, Pack(-80.0F)) * Pack(-log2_e)));
   return {value, value - value * value};
 }
 
 /// The standard normal's distribution function, by Abramowitz and Stegun's 26.2.17, whose error is below 7.5e-8.
 KERNEL_FUNCTION Gate normal_distribution(Pack x) {
   const Pack density = exp2(x * x * Pack(-0.5F * log2_e)) * Pack(0.398942280401F);
-  const Pack t = Pack(1.0F) / fma(abs(x), Pack(0.2316419F), Pack(1.0F));
+  const Pack t = inverse_of(fma(abs(x), Pack(0.2316419F), Pack(1.0F)));
   Pack series = fma(Pack(1.330274429F), t, Pack(-1.821255978F));
   series = fma(series, t, Pack(1.781477937F));
   series = fma(series, t, Pack(-0.356563782F));

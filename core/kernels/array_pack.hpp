@@ -37,6 +37,12 @@ KERNEL_FUNCTION Pack operator-(Pack a, Pack b) LANEWISE(a.lanes[i] - b.lanes[i])
 KERNEL_FUNCTION Pack operator*(Pack a, Pack b) LANEWISE(a.lanes[i] * b.lanes[i])
 KERNEL_FUNCTION Pack operator/(Pack a, Pack b) LANEWISE(a.lanes[i] / b.lanes[i])
 KERNEL_FUNCTION Pack fma(Pack a, Pack b, Pack c) LANEWISE(fmaf(a.lanes[i], b.lanes[i], c.lanes[i]))
+#ifdef __CUDA_ARCH__
+// Within 2 units in the last place. An exact division calls a subroutine, around which registers spill.
+KERNEL_FUNCTION Pack inverse_of(Pack x) LANEWISE(__fdividef(1.0F, x.lanes[i]))
+#else
+KERNEL_FUNCTION Pack inverse_of(Pack x) LANEWISE(1.0F / x.lanes[i])
+#endif
 KERNEL_FUNCTION Pack max(Pack a, Pack b) LANEWISE(fmaxf(a.lanes[i], b.lanes[i]))
 KERNEL_FUNCTION Pack abs(Pack x) LANEWISE(fabsf(x.lanes[i]))
 KERNEL_FUNCTION Pack sqrt(Pack x) LANEWISE(sqrtf(x.lanes[i]))

@@ -41,6 +41,8 @@ KERNEL_FUNCTION void transpose(Pack (&packs)[pack_size]) {
 /// Asks for memory that will soon be used, where a CPU could not foresee it.
 KERNEL_FUNCTION void prefetch(const void* address) { __builtin_prefetch(address); }
 
+KERNEL_FUNCTION Pack inverse_of(Pack x) { return Pack(1.0F) / x; }
+
 KERNEL_FUNCTION Pack where_negative(Pack x, Pack then, Pack otherwise) {
   return xsimd::select(x < Pack(0.0F), then, otherwise);
 }
