@@ -1,5 +1,6 @@
 #include "app/command_line.hpp"
 #include "app/commands/commands.hpp"
+#include "app/run/stop_signals.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "parallel/mpi/session.hpp"
 
@@ -87,6 +88,7 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
 
   const Command* command = parse_command_line(commands, argc, argv, world.is_root());
   if (command == nullptr) return status;
+  if (!command->name.empty()) release_stop_signals();
   if (command->name.empty() && source.file.empty())
     throw InputError("A config file is needed: megatrain CONFIG. See megatrain --help.");
   if (command->name != "keys") {
@@ -100,6 +102,7 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
 }
 
 int run_and_report(int argc, char** argv) {
+  catch_stop_signals();  // before MPI starts, which can take minutes
   const Session session;
   Log log(session.world().is_root());
   try {

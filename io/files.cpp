@@ -69,6 +69,13 @@ void Descriptor::write(int64_t at, std::span<const std::byte> bytes) const {
   }
 }
 
+void Descriptor::reserve(int64_t bytes) const {
+  if (fallocate(number_, 0, 0, bytes) != 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+    throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
+}
+
+void Descriptor::start_sync() const { sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE); }  // `sync` sees any error
+
 void Descriptor::sync() const {
   if (fsync(number_) != 0) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
 }
@@ -162,6 +169,14 @@ void replace_file(const fs::path& path, std::string_view contents) {
   OutputFile file(pending.path());
   file.write(contents);
   file.flush();
+  pending.commit();
+}
+
+void replace_with_twin(const fs::path& path, const fs::path& original) {
+  PendingFile pending(path);
+  std::error_code no_links;
+  fs::create_hard_link(original, pending.path(), no_links);
+  if (no_links) fs::copy_file(original, pending.path());
   pending.commit();
 }
 

@@ -38,6 +38,10 @@ class Descriptor : Immovable {
     if (read_some(at, std::as_writable_bytes(values)) != values.size_bytes()) throw_too_short();
   }
   void write(int64_t at, std::span<const std::byte> bytes) const;
+  /// Takes the disk space for the file's first `bytes` now, on file systems that can.
+  void reserve(int64_t bytes) const;
+  /// Starts to put on disk what was written, and does not wait.
+  void start_sync() const;
   /// Waits until what was written is on disk.
   void sync() const;
   /// Advice, which a file system may ignore: start writing these bytes to disk, or free them, as they are not needed.
@@ -109,6 +113,8 @@ class OutputFile {
 };
 
 void replace_file(const fs::path& path, std::string_view contents);
+/// Makes `path` a hard link to `original`, or a copy on a file system without those.
+void replace_with_twin(const fs::path& path, const fs::path& original);
 
 /// A whole file, mapped for reading.
 class MappedFile : Immovable {

@@ -53,7 +53,9 @@ Id create_file(const fs::path& path, const Group* group) {
   return Id(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, file_access(group)));
 }
 
-Id update_file(const fs::path& path) { return Id(H5Fopen(path.c_str(), H5F_ACC_RDWR, file_access(nullptr))); }
+Id update_file(const fs::path& path, const Group* group) {
+  return Id(H5Fopen(path.c_str(), H5F_ACC_RDWR, file_access(group)));
+}
 
 Id open_file(const fs::path& path, const Group* group) {
   return Id(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access(group)));

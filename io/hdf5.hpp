@@ -53,7 +53,7 @@ bool has_signature(const fs::path& path);
 /// With a group, all its ranks open the file together through MPI-IO, and make the same calls on its metadata.
 Id create_file(const fs::path& path, const Group* group = nullptr);
 Id open_file(const fs::path& path, const Group* group = nullptr);
-Id update_file(const fs::path& path);
+Id update_file(const fs::path& path, const Group* group = nullptr);
 
 /// Contiguous, with its space in the file set aside, and the groups on its path made as needed.
 Id create_dataset(hid_t file, const std::string& path, hid_t type, std::span<const hsize_t> shape);

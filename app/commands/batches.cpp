@@ -4,8 +4,8 @@
 
 #include "app/commands/commands.hpp"
 #include "app/config/changes.hpp"
+#include "app/run/rewind.hpp"
 #include "app/run/run_data.hpp"
-#include "app/run/run_folder.hpp"
 #include "core/cpu/threads.hpp"
 #include "parallel/cores.hpp"
 
@@ -36,12 +36,11 @@ void batches(const Group& world, const ConfigSource& source, const std::string& 
 
   // A run's batch size may have changed on the way. Asking about its past steps at another size means a new run.
   RunState state;
-  use_newest_checkpoint(
-      world, CheckpointFolder(config.run.dir), OnDamage::skip, log, [&](const fs::path&, const RunState& saved) {
-        const bool same_size = saved.batch_sizes.back().sequences == config.batch.sequences;
-        if (Changes(config, data.fingerprint(), saved).is_same_run(config) && (same_size || range.first > saved.step))
-          state = saved;
-      });
+  use_checkpoint_to_resume(world, config, OnDamage::skip, log, [&](const fs::path&, const RunState& saved) {
+    const bool same_size = saved.batch_sizes.back().sequences == config.batch.sequences;
+    if (Changes(config, data.fingerprint(), saved).is_same_run(config) && (same_size || range.first > saved.step))
+      state = saved;
+  });
   state.continue_with(config.batch.sequences);
 
   world.on_root([&] {

@@ -37,6 +37,8 @@ struct Config {
     DeviceChoice device{};
     std::optional<DType> precision;
     int64_t stop_at = 0;
+    double time_limit = 0, stall_limit = 0;  ///< seconds
+    int64_t rewind_to = 0, skip_steps = 0;
   } run;
 
   std::string preset;
@@ -65,6 +67,7 @@ struct Config {
   struct Checkpoint {
     StepsOr every;
     int64_t keep = 0, keep_every = 0;
+    bool background = true;
   } checkpoint;
 
   struct Eval {

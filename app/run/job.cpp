@@ -72,7 +72,8 @@ MemoryPlan fullest_of(const Group& world, MemoryPlan memory) {
   return memory;
 }
 
-Replica make_replica(const Job& job, bool training) {
+Replica make_replica(const Job& job, bool training, FunctionRef<void(const Job&)> before_model) {
+  before_model(job);
   job.grid.world.together([&] {
     const int64_t capacity = job.devices.backend().capacity();
     const int64_t offloaded = job.devices.chosen() == DeviceChoice::cpu ? job.memory.activations.host_bytes() : 0;
@@ -88,7 +89,7 @@ Replica make_replica(const Job& job, bool training) {
 
 }  // namespace
 
-Job::Job(const Group& world, Config settings, bool training, Log& log)
+Job::Job(const Group& world, Config settings, bool training, Log& log, FunctionRef<void(const Job&)> before_model)
     : config(std::move(settings)),
       grid(make_grid(world, config)),
       cores(share_cores(grid.node)),
@@ -97,7 +98,7 @@ Job::Job(const Group& world, Config settings, bool training, Log& log)
       data(world, config, log),
       memory(resolve_and_plan(*this, training)),
       fullest(fullest_of(world, memory)),
-      replica(make_replica(*this, training)) {}
+      replica(make_replica(*this, training, before_model)) {}
 
 std::string itemize(const MemoryPlan& memory) {
   const int64_t offloaded = memory.activations.host_bytes();

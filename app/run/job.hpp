@@ -9,7 +9,10 @@ namespace megatrain {
 
 /// One launch of a run: its ranks, hardware, data and model. Building it resolves the keys that depend on those.
 struct Job : Immovable {
-  Job(const Group& world, Config settings, bool training, Log& log);
+  /// `before_model` sees every member but `replica`, and may throw to spare its memory.
+  Job(
+      const Group& world, Config settings, bool training, Log& log,
+      FunctionRef<void(const Job&)> before_model = [](const Job&) {});
 
   Config config;
   ProcessGrid grid;

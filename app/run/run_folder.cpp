@@ -14,6 +14,10 @@ bool try_checkpoint(const Group& world, const fs::path& path, OnDamage on_damage
     return true;
   } catch (const DamagedCheckpoint& damage) {
     world.on_root([&] {
+      const fs::path best = CheckpointFolder(path.parent_path().parent_path()).best();
+      std::error_code absent;
+      if (on_damage == OnDamage::set_aside && path != best && fs::equivalent(path, best, absent))
+        fs::remove(best);  // another name for the same file
       const std::string fate = on_damage == OnDamage::skip
                                    ? "passed over"
                                    : "set aside as " + CheckpointFolder::set_aside(path).filename().string();
@@ -30,13 +34,14 @@ RunFolderClaim::RunFolderClaim(const Group& world, const fs::path& folder) {
     std::error_code unreachable;
     const bool is_new = !fs::exists(folder, unreachable);
     require_writable_folder(folder, "the run folder (run.dir)");
-    if (lock_.emplace(folder).is_locked_by_another()) {
-      throw InputError("{}: another job is training in this folder. Stop it, or choose another run.dir.",
-                       folder.string());
+    if (const auto holder = lock_.emplace(folder).other_holder()) {
+      throw InputError("{}: another job is training in this folder ({}). Stop it, or choose another run.dir.",
+                       folder.string(), *holder);
     }
     if (is_new) created_ = folder;
     const CheckpointFolder checkpoints(folder);
     if (fs::exists(checkpoints.path())) require_writable_folder(checkpoints.path(), "the run's checkpoint folder");
+    if (const auto steps = checkpoints.steps_newest_first(); !steps.empty()) newest_step_ = steps.front();
     std::string first_line;
     if (std::getline(std::ifstream(folder / "config.toml"), first_line) &&
         !first_line.starts_with(resolved_config_mark)) {
@@ -46,9 +51,11 @@ RunFolderClaim::RunFolderClaim(const Group& world, const fs::path& folder) {
           (folder / "config.toml").string());
     }
   });
+  world.broadcast(newest_step_);
 }
 
 RunFolderClaim::~RunFolderClaim() {
+  lock_.reset();
   std::error_code not_empty;
   if (!created_.empty()) fs::remove(created_, not_empty);
 }

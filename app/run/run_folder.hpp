@@ -4,6 +4,7 @@
 #include "app/output/log.hpp"
 #include "io/checkpoint/checkpoint_folder.hpp"
 #include "io/checkpoint/run_state.hpp"
+#include "io/folder_lock.hpp"
 
 namespace megatrain {
 
@@ -14,9 +15,13 @@ class RunFolderClaim : Immovable {
   RunFolderClaim(const Group& world, const fs::path& folder);
   ~RunFolderClaim();
 
+  /// Of the checkpoints that were there, or 0.
+  int64_t newest_step() const { return newest_step_; }
+
  private:
+  int64_t newest_step_ = 0;
   fs::path created_;
-  std::optional<Descriptor> lock_;
+  std::optional<FolderLock> lock_;
 };
 
 enum class OnDamage : uint8_t { set_aside, skip };

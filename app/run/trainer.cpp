@@ -1,6 +1,9 @@
 #include "app/run/trainer.hpp"
 
 #include <cmath>
+#include <cstring>
+
+#include "core/kernels/parameter_kernels.hpp"
 
 namespace megatrain {
 namespace {
@@ -15,8 +18,8 @@ Trainer::Trainer(Job& job)
       optimizer_(make_optimizer(job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
                                 {job.devices.world(), job.devices.data(), job.devices.shards()},
                                 job.replica.parameters().slice_gradients())),
-      totals_(job.devices.backend(), DType::fp64, 1, 2),
-      host_totals_(job.devices.backend(), DType::fp64, 1, 2, Memory::staging) {}
+      totals_(job.devices.backend(), DType::fp64, 1, 2 + vote_count),
+      host_totals_(job.devices.backend(), DType::fp64, 1, 2 + vote_count, Memory::staging) {}
 
 std::vector<StateTensor> Trainer::tensors() const {
   std::vector<StateTensor> all = job_.replica.parameters().state();
@@ -40,7 +43,7 @@ void Trainer::start(const RunState& state) {
   batch_ = &feed_.prepare(state_.samples);
 }
 
-StepResult Trainer::step() {
+StepResult Trainer::step(FunctionRef<Votes()> vote) {
   Backend& backend = job_.devices.backend();
   Communicator& world = job_.devices.world();
   const StepBatch& batch = *batch_;
@@ -50,6 +53,7 @@ StepResult Trainer::step() {
   }
   const Tensor loss_sum = totals_->elements({0, 1});
   const Tensor squared_norm = totals_->elements({1, 1});
+  const Tensor host_votes = host_totals_->elements({2, vote_count});
   const auto targets = static_cast<double>(std::max<int64_t>(batch.targets, 1));
   const double scale = scales_loss() ? state_.loss_scale.scale : 1.0;
   const OptimizerStep update{.number = state_.updates + 1,
@@ -62,7 +66,11 @@ StepResult Trainer::step() {
   job_.replica.compute_gradients(batch.micro_batches, loss_sum, static_cast<float>(scale / targets),
                                  update.compressed ? Summed::own_samples : Summed::all_ranks);
   optimizer_->add_squared_norm(update, squared_norm);
+  Votes votes = vote();
+  std::memcpy(host_votes.data, &votes, sizeof votes);
+  backend.copy(host_votes.data, totals_->elements({2, vote_count}).data, sizeof votes);
   world.wait(backend, world.all_reduce(backend, *totals_));
+  launch(backend, VetoStep{loss_sum.as<double>(), squared_norm.as<double>()});
   optimizer_->update(update, squared_norm);
   const int64_t gradient_bytes = job_.devices.data_bytes_sent() - sent_before;
   job_.replica.parameters().publish();
@@ -74,13 +82,15 @@ StepResult Trainer::step() {
   backend.synchronize();
 
   const double* totals = host_totals_->as<double>();
+  std::memcpy(static_cast<void*>(&votes), host_votes.data, sizeof votes);
   const StepResult result{.loss = totals[0] / targets,
                           .grad_norm = update.compressed ? std::nan("") : std::sqrt(totals[1]) / scale,
                           .rate = update.rate,
                           .loss_scale = scale,
                           .tokens = batch.tokens,
                           .gradient_bytes = gradient_bytes,
-                          .skipped = !std::isfinite(totals[1])};
+                          .skipped = !std::isfinite(totals[1]),
+                          .votes = votes};
   account_for(result);
   return result;
 }
@@ -104,7 +114,8 @@ void Trainer::account_for(const StepResult& result) {
         state_.step, result.loss_scale);
   }
   throw SharedFailure(
-      "Step {}: the gradient has not been finite for {} steps, so the run has diverged. Lower optimizer.lr.",
+      "Step {}: the gradient has not been finite for {} steps, so the run has diverged. Lower optimizer.lr, or go "
+      "back with run.rewind_to and run.skip_steps.",
       state_.step, skipped_in_a_row_);
 }
 

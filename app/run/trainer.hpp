@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/run/job.hpp"
+#include "app/run/votes.hpp"
 #include "core/optimizer/optimizer.hpp"
 #include "io/checkpoint/run_state.hpp"
 #include "io/sampling/step_feed.hpp"
@@ -14,7 +15,8 @@ struct StepResult {
   double loss_scale = 1;
   int64_t tokens = 0;
   int64_t gradient_bytes = 0;  ///< that this rank sent to other data ranks before the update's end
-  bool skipped = false;        ///< the gradient was not finite, so the step changed nothing
+  bool skipped = false;        ///< the loss or gradient was not finite, so the step changed nothing
+  Votes votes{};
 };
 
 /// The optimizer and the data feed around a job's model: everything that one training step touches.
@@ -29,7 +31,8 @@ class Trainer : Immovable {
   void initialize();
   /// Goes on from `state`, with the tensors as they stand.
   void start(const RunState& state);
-  StepResult step();
+  /// `vote` is called once, as late as can be.
+  StepResult step(FunctionRef<Votes()> vote = [] { return Votes{}; });
 
   const RunState& state() const { return state_; }
 
@@ -40,7 +43,7 @@ class Trainer : Immovable {
   Job& job_;
   StepFeed feed_;
   std::unique_ptr<Optimizer> optimizer_;
-  Buffer totals_;       ///< fp64: the summed loss and the squared gradient norm
+  Buffer totals_;       ///< fp64: the summed loss, the squared gradient norm and the votes
   Buffer host_totals_;  ///< the same in staging memory
   RunState state_;
   const StepBatch* batch_ = nullptr;

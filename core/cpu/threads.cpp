@@ -42,16 +42,18 @@ Threads::Threads(int count) {
   std::array<char*, 3> arguments{words[0].data(), words[1].data(), nullptr};
   int argument_count = 2;
   Kokkos::initialize(argument_count, arguments.data());
-#ifdef __SSE__
-  // Small attention weights and idle Adam moments underflow, and x86 can be a hundred times slower on subnormals.
-  on_each_thread("flush_subnormals", [](int) {
-    _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
-    _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
-  });
-#endif
+  on_each_thread("flush_subnormals", [](int) { flush_subnormals(); });
 }
 
 Threads::~Threads() { Kokkos::finalize(); }
+
+void flush_subnormals() {
+#ifdef __SSE__
+  // Small attention weights and idle Adam moments underflow, and x86 can be a hundred times slower on subnormals.
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#endif
+}
 
 int thread_count() { return omp_get_max_threads(); }
 

@@ -13,6 +13,9 @@ class Threads : Immovable {
   ~Threads();
 };
 
+/// Gives the calling thread the arithmetic that those threads have.
+void flush_subnormals();
+
 int thread_count();
 
 /// Gives each thread one consecutive part of [0, count). Within a task, the calling thread takes it all.

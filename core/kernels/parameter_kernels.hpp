@@ -21,4 +21,11 @@ struct Initialize {
   DECLARE_KERNEL;
 };
 
+/// Makes the squared gradient norm not a number if the loss is not finite, so that the optimizer skips the step.
+struct VetoStep {
+  const double* loss = nullptr;
+  double* squared_norm = nullptr;
+  DECLARE_KERNEL;
+};
+
 }  // namespace megatrain

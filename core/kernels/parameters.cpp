@@ -34,8 +34,16 @@ void initialize(Stream& stream, const Initialize& k) {
       });
 }
 
+void veto_step(Stream& stream, const VetoStep& k) {
+  for_each_row(
+      "veto_step", stream, 1, KERNEL(Row) {
+        if (Row::leads()) *k.squared_norm += *k.loss * 0.0;
+      });
+}
+
 }  // namespace KERNEL_NAMESPACE
 
 DEFINE_FP32_KERNEL(Initialize, initialize);
+DEFINE_FP32_KERNEL(VetoStep, veto_step);
 
 }  // namespace megatrain

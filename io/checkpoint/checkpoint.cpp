@@ -3,34 +3,13 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
-#include <optional>
 
+#include "io/checkpoint/attributes.hpp"
 #include "io/checkpoint/tensor_io.hpp"
 
 namespace megatrain {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSize, first_step, first_sample, sequences)
-
 namespace {
-
-constexpr hdf5::Format checkpoint_format{"megatrain checkpoint", checkpoint_version};
-
-/// Calls `visit(attribute name, field)` for the state's numbers and texts.
-template <class State, class Visit>
-void for_each_field(State& state, const Visit& visit) {
-  visit("step", state.step);
-  visit("samples", state.samples);
-  visit("updates", state.updates);
-  visit("parameters", state.parameters);
-  visit("ranks", state.ranks);
-  visit("valid_loss", state.valid_loss);
-  visit("loss_scale", state.loss_scale.scale);
-  visit("loss_scale_clean_steps", state.loss_scale.clean_steps);
-  visit("loss_scale_overflows", state.loss_scale.overflows);
-  visit("config", state.config);
-  visit("tokenizer", state.tokenizer);
-  visit("data_fingerprint", state.data_fingerprint);
-}
 
 /// Runs `read` on every rank, and makes an HDF5 error on any of them a DamagedCheckpoint on all.
 void read_together(const Group& group, const fs::path& path, FunctionRef<void()> read) {
@@ -93,77 +72,7 @@ void read_checked(const Group& group, const fs::path& path, std::span<const Read
   });
 }
 
-void require_space(const fs::path& path, std::span<const StateTensor> tensors) {
-  int64_t bytes = 0;
-  for (const StateTensor& tensor : tensors) bytes += tensor.shard->slice->parameter.size() * size_of(DType::fp32);
-  const auto available = static_cast<int64_t>(fs::space(fs::absolute(path).parent_path()).available);
-  if (available < bytes) {
-    throw Failure("{}: the checkpoint needs {} bytes and the disk has {}. The older ones are whole.", path.string(),
-                  fmt::group_digits(bytes), fmt::group_digits(available));
-  }
-}
-
-void write_tensors(const Group& group, hid_t file, Stream& stream, std::span<const StateTensor> tensors) {
-  const auto share = [](const StateTensor& tensor) {
-    return tensor.shard->elements.part(tensor.shard->copy, tensor.shard->copies);
-  };
-  std::vector<int64_t> largest_shares;
-  std::vector<hdf5::Id> datasets;
-  for (const StateTensor& tensor : tensors) {
-    largest_shares.push_back(share(tensor).count);
-    datasets.push_back(
-        hdf5::create_dataset(file, tensor.path, H5T_IEEE_F32LE, dataset_shape(tensor.shard->slice->parameter)));
-  }
-  std::vector<float> values(std::clamp<int64_t>(std::ranges::max(largest_shares), 1, most_transfer_elements));
-  group.all_reduce(largest_shares, Reduce::max);
-
-  std::vector<uint64_t> sums(tensors.size());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const Shard& shard = *tensors[i].shard;
-    for (int64_t piece = 0; piece * most_transfer_elements < largest_shares[i]; ++piece) {
-      const TensorPart part{shard.slice->parameter.cols, shard.slice->region,
-                            share(tensors[i]).chunk(piece, most_transfer_elements)};
-      const Tensor source = tensors[i].data.elements({part.elements.first - shard.elements.first, part.elements.count});
-      stream.copy(source.data, values.data(), source.bytes());
-      stream.synchronize();
-      sums[i] += checksum(part, values.data());
-      write_part(datasets[i], part, values.data());
-    }
-  }
-  group.all_reduce(sums);
-  for (size_t i = 0; i < tensors.size(); ++i) hdf5::write_attribute(datasets[i], "checksum", sums[i]);
-}
-
 }  // namespace
-
-void save_checkpoint(const Group& group, const fs::path& path, const RunState& state, Stream& stream,
-                     std::span<const StateTensor> tensors) {
-  std::optional<PendingFile> pending;
-  std::string temporary;
-  group.on_root([&] {
-    require_space(path, tensors);
-    temporary = pending.emplace(path).path().string();
-  });
-  group.broadcast(temporary);
-  try {
-    hdf5::Id file = hdf5::create_file(temporary, &group);
-    checkpoint_format.stamp(file);
-    for_each_field(state, [&](const char* name, auto value) {
-      group.broadcast(value);  // metadata must be the same on all ranks, and rank 0's paths need not be the others'
-      hdf5::write_attribute(file, name, value);
-    });
-    std::string batch_sizes = nlohmann::json(state.batch_sizes).dump();
-    group.broadcast(batch_sizes);
-    hdf5::write_attribute(file, "batch_sizes", batch_sizes);
-    write_tensors(group, file, stream, tensors);
-    hdf5::check(H5Fflush(file, H5F_SCOPE_GLOBAL));
-    file.close();
-  } catch (const hdf5::Error& error) {
-    throw Failure("{}: cannot be written: {}. The older checkpoints are whole.", path.string(), error.what());
-  }
-  group.together([] {});  // every rank has closed the file
-  group.on_root([&] { pending->commit(); });
-}
 
 RunState read_run_state(const Group& group, const fs::path& path) {
   RunState state;

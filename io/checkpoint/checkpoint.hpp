@@ -7,8 +7,8 @@
 #include "io/files.hpp"
 #include "parallel/mpi/group.hpp"
 
-// One HDF5 file of whole logical tensors; docs/checkpoints.md has its layout. All ranks of `group` call each function,
-// with tensors of the same names in the same order, and all throw the same errors.
+// Reading one HDF5 file of whole logical tensors; docs/checkpoints.md has its layout. All ranks of `group` call each
+// function, with tensors of the same names in the same order, and all throw the same errors.
 namespace megatrain {
 
 constexpr int64_t checkpoint_version = 1;
@@ -18,10 +18,6 @@ class DamagedCheckpoint : public InputError {
  public:
   using InputError::InputError;
 };
-
-/// Each element is written once, and every rank that holds it writes a share. `path` appears only when it is whole.
-void save_checkpoint(const Group& group, const fs::path& path, const RunState& state, Stream& stream,
-                     std::span<const StateTensor> tensors);
 
 RunState read_run_state(const Group& group, const fs::path& path);
 

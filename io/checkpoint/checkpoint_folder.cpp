@@ -29,10 +29,10 @@ std::vector<fs::path> CheckpointFolder::candidates() const {
   return paths;
 }
 
-void CheckpointFolder::prune(int64_t keep, int64_t keep_every) const {
+void CheckpointFolder::prune(int64_t keep, int64_t keep_every, int64_t spared) const {
   const std::vector<int64_t> steps = steps_newest_first();
   for (int64_t i = keep; i < std::ssize(steps); ++i) {
-    if (keep_every == 0 || steps[i] % keep_every != 0) fs::remove(of_step(steps[i]));
+    if (steps[i] != spared && (keep_every == 0 || steps[i] % keep_every != 0)) fs::remove(of_step(steps[i]));
   }
 }
 

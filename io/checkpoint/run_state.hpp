@@ -36,6 +36,12 @@ struct RunState {
       batch_sizes.push_back({step + 1, samples, sequences});
   }
 
+  /// Passes over the samples that the next `steps` steps would have taken.
+  void skip(int64_t steps, int64_t sequences) {
+    samples += steps * sequences;
+    if (steps > 0) batch_sizes.push_back({step + 1, samples, sequences});
+  }
+
   /// The sample numbers of any step, past or future.
   Range samples_of(int64_t of_step) const {
     const BatchSize& size = *(std::ranges::upper_bound(batch_sizes, of_step, {}, &BatchSize::first_step) - 1);

@@ -53,25 +53,34 @@ std::vector<hsize_t> dataset_shape(const Parameter& parameter) {
   return {static_cast<hsize_t>(parameter.rows), static_cast<hsize_t>(parameter.cols)};
 }
 
+Digest digest(const TensorPart& part, const float* values) {
+  constexpr uint32_t exponent_bits = 0x7f800000;
+  uint64_t sum = 0;
+  uint32_t largest_exponent = 0;
+  for (const Rectangle& box : part.region.cover(part.elements)) {
+    for (int64_t row = box.rows.first; row < box.rows.end(); ++row, values += box.cols.count) {
+      const int64_t first = row * part.width + box.cols.first;
+      for (int64_t i = 0; i < box.cols.count; ++i) {
+        sum += hash_element(first + i, values[i]);
+        largest_exponent = std::max(largest_exponent, std::bit_cast<uint32_t>(values[i]) & exponent_bits);
+      }
+    }
+  }
+  return {sum, largest_exponent != exponent_bits};
+}
+
 uint64_t checksum(const TensorPart& part, const float* values) {
   std::atomic<uint64_t> total = 0;
   parallel_for("checksum", part.elements.count, [&](Range range) {
-    const float* value = values + range.first;
-    uint64_t sum = 0;
-    for (const Rectangle& box : part.region.cover({part.elements.first + range.first, range.count})) {
-      for (int64_t row = box.rows.first; row < box.rows.end(); ++row) {
-        for (int64_t col = box.cols.first; col < box.cols.end(); ++col)
-          sum += hash_element(row * part.width + col, *value++);
-      }
-    }
-    total += sum;
+    const Range elements{part.elements.first + range.first, range.count};
+    total += digest({part.width, part.region, elements}, values + range.first).checksum;
   });
   return total;
 }
 
-void write_part(hid_t dataset, const TensorPart& part, const float* values) {
+void write_part(hid_t dataset, const TensorPart& part, const float* values, bool collective) {
   const hdf5::Id transfer(H5Pcreate(H5P_DATASET_XFER));
-  hdf5::check(H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE));
+  hdf5::check(H5Pset_dxpl_mpio(transfer, collective ? H5FD_MPIO_COLLECTIVE : H5FD_MPIO_INDEPENDENT));
   const Selection selection = select(dataset, part);
   hdf5::check(H5Dwrite(dataset, H5T_NATIVE_FLOAT, selection.memory, selection.file, transfer, values));
 }

@@ -21,8 +21,16 @@ std::vector<hsize_t> dataset_shape(const Parameter& parameter);
 /// The wrapping sum of a hash of each element's index in the whole tensor and its bits, so parts add up on any layout.
 uint64_t checksum(const TensorPart& part, const float* values);
 
-/// Collective: a rank with nothing to write passes an empty part.
-void write_part(hid_t dataset, const TensorPart& part, const float* values);
+struct Digest {
+  uint64_t checksum = 0;
+  bool is_finite = true;
+};
+
+/// On the calling thread alone.
+Digest digest(const TensorPart& part, const float* values);
+
+/// If it is `collective`, a rank with nothing to write passes an empty part.
+void write_part(hid_t dataset, const TensorPart& part, const float* values, bool collective = true);
 /// Independent.
 void read_part(hid_t dataset, const TensorPart& part, float* values);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 namespace megatrain {
@@ -10,9 +11,11 @@ namespace {
 MPI_Op operation(Reduce how) { return how == Reduce::sum ? MPI_SUM : how == Reduce::min ? MPI_MIN : MPI_MAX; }
 
 template <class T>
-void reduce_in_place(MPI_Comm comm, std::span<T> values, MPI_Datatype type, Reduce how) {
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), type, operation(how), comm),
-            "MPI_Allreduce");
+void reduce_in_place(const Group& group, std::span<T> values, MPI_Datatype type, Reduce how) {
+  const Waiting waiting(group, "an all-reduce");
+  check_mpi(
+      MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), type, operation(how), group.handle()),
+      "MPI_Allreduce");
 }
 
 }  // namespace
@@ -25,14 +28,18 @@ void check_mpi(int status, const char* call) {
   throw Failure("{} failed: {}", call, text.data());
 }
 
-Group::Group(MPI_Comm handle) : handle_(handle) {
+Group::Group(MPI_Comm handle, std::shared_ptr<Activity> activity) : handle_(handle), activity_(std::move(activity)) {
   check_mpi(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   check_mpi(MPI_Comm_rank(handle_, &rank_), "MPI_Comm_rank");
   check_mpi(MPI_Comm_size(handle_, &size_), "MPI_Comm_size");
 }
 
 Group::Group(Group&& other) noexcept
-    : handle_(std::exchange(other.handle_, MPI_COMM_NULL)), rank_(other.rank_), size_(other.size_) {}
+    : handle_(std::exchange(other.handle_, MPI_COMM_NULL)),
+      rank_(other.rank_),
+      size_(other.size_),
+      activity_(std::move(other.activity_)),
+      sleeps_(other.sleeps_) {}
 
 Group::~Group() {
   // Freeing is collective, and an exception may be this rank's alone.
@@ -42,27 +49,36 @@ Group::~Group() {
 Group Group::world() {
   MPI_Comm copy = MPI_COMM_NULL;
   check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &copy), "MPI_Comm_dup");
-  return Group(copy);
+  return {copy, std::make_shared<Activity>()};
 }
 
 Group Group::split(int color) const {
   MPI_Comm part = MPI_COMM_NULL;
+  const Waiting waiting(*this, "the making of a group");
   check_mpi(MPI_Comm_split(handle_, color, rank_, &part), "MPI_Comm_split");
-  return Group(part);
+  return {part, activity_};
 }
 
 Group Group::node() const {
   MPI_Comm part = MPI_COMM_NULL;
+  const Waiting waiting(*this, "the making of a group");
   check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part), "MPI_Comm_split_type");
-  return Group(part);
+  return {part, activity_};
+}
+
+Group Group::for_background() const {
+  Group copy = split(0);
+  copy.activity_ = std::make_shared<Activity>();
+  copy.sleeps_ = true;
+  return copy;
 }
 
 void Group::all_reduce(std::span<uint64_t> values, Reduce how) const {
-  reduce_in_place(handle_, values, MPI_UINT64_T, how);
+  reduce_in_place(*this, values, MPI_UINT64_T, how);
 }
 
 void Group::all_reduce(std::span<int64_t> values, Reduce how) const {
-  reduce_in_place(handle_, values, MPI_INT64_T, how);
+  reduce_in_place(*this, values, MPI_INT64_T, how);
 }
 
 int64_t Group::all_reduce(int64_t value, Reduce how) const {
@@ -72,11 +88,13 @@ int64_t Group::all_reduce(int64_t value, Reduce how) const {
 
 void Group::all_gather(std::span<int32_t> values) const {
   const int each = static_cast<int>(values.size()) / size_;
+  const Waiting waiting(*this, "an all-gather");
   check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT32_T, values.data(), each, MPI_INT32_T, handle_), "MPI_Allgather");
 }
 
 int64_t Group::sum_before(int64_t value) const {
   int64_t sum = 0;
+  const Waiting waiting(*this, "a scan");
   check_mpi(MPI_Scan(&value, &sum, 1, MPI_INT64_T, MPI_SUM, handle_), "MPI_Scan");
   return sum - value;
 }
@@ -86,6 +104,7 @@ std::string Group::gather(std::string bytes) const {
   if (!std::in_range<int>(total)) throw SharedFailure("{} bytes are more than MPI can gather", total);
   const int own = static_cast<int>(bytes.size());
   std::vector<int> counts(is_root() ? size_ : 0), starts(counts.size());
+  const Waiting waiting(*this, "a gather");
   check_mpi(MPI_Gather(&own, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, handle_), "MPI_Gather");
   std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
   if (is_root()) bytes.resize(total);
@@ -97,6 +116,7 @@ std::string Group::gather(std::string bytes) const {
 }
 
 void Group::broadcast_bytes(std::span<std::byte> bytes, int root) const {
+  const Waiting waiting(*this, "a broadcast");
   check_mpi(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, root, handle_), "MPI_Bcast");
 }
 
@@ -133,6 +153,32 @@ void Group::on_root(FunctionRef<void()> work) const {
   together([&] {
     if (is_root()) work();
   });
+}
+
+Waiting::Waiting(const Group& group, const char* what) : activity_(*group.activity()) {
+  activity_.among = group.size();
+  activity_.waiting_in = what;
+  if (!group.sleeps_) return;
+  using namespace std::chrono_literals;
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Ibarrier(group.handle(), &request), "MPI_Ibarrier");
+  for (auto nap = 20us;; nap = std::min(2 * nap, 2000us)) {
+    int done = 0;
+    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    if (done != 0) return;
+    std::this_thread::sleep_for(nap);
+  }
+}
+
+Waiting::~Waiting() {
+  activity_.waiting_in = nullptr;
+  ++activity_.progress;
+}
+
+bool mpi_allows_threads() {
+  int provided = 0;
+  check_mpi(MPI_Query_thread(&provided), "MPI_Query_thread");
+  return provided == MPI_THREAD_MULTIPLE;
 }
 
 }  // namespace megatrain

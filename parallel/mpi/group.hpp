@@ -2,12 +2,15 @@
 
 #include <mpi.h>
 
+#include <atomic>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/function_ref.hpp"
+#include "core/ownership.hpp"
 #include "core/range.hpp"
 
 namespace megatrain {
@@ -23,6 +26,13 @@ void check_mpi(int status, const char* call);
 
 enum class Reduce : uint8_t { sum, min, max };
 
+/// What the thread that uses a family of groups is doing, for the watchdog to read.
+struct Activity {
+  std::atomic<int64_t> progress = 0;              ///< counts the waits that have ended, and other signs of life
+  std::atomic<const char*> waiting_in = nullptr;  ///< such as "an all-reduce"
+  std::atomic<int> among = 0;                     ///< the ranks that take part in that
+};
+
 /// An MPI communicator, with the small blocking collectives on host values that steer a run.
 class Group {
  public:
@@ -36,6 +46,10 @@ class Group {
   /// The ranks that share this one's memory.
   Group node() const;
 
+  /// The same ranks, for a background thread. It has its own Activity, and sleeps while it waits for the others.
+  Group for_background() const;
+
+  const std::shared_ptr<Activity>& activity() const { return activity_; }
   MPI_Comm handle() const { return handle_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -65,11 +79,28 @@ class Group {
   void on_root(FunctionRef<void()> work) const;
 
  private:
-  explicit Group(MPI_Comm handle);
+  friend class Waiting;
+  Group(MPI_Comm handle, std::shared_ptr<Activity> activity);
 
   MPI_Comm handle_;
   int rank_ = 0;
   int size_ = 0;
+  std::shared_ptr<Activity> activity_;
+  bool sleeps_ = false;
 };
+
+/// Surrounds a blocking call that all of a group make. `what` is a literal. MPI's own waits spin, so in a background
+/// group it first sleeps until all have come.
+class Waiting : Immovable {
+ public:
+  Waiting(const Group& group, const char* what);
+  ~Waiting();
+
+ private:
+  Activity& activity_;
+};
+
+/// Whether MPI lets a second thread call it.
+bool mpi_allows_threads();
 
 }  // namespace megatrain

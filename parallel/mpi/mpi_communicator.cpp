@@ -45,10 +45,10 @@ MPI_Datatype type_of(const Tensor& tensor) {
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(const Group& group, int most_elements)
-      : Communicator(group.rank(), group.size()), comm_(group.handle()), most_elements_(most_elements) {}
+      : Communicator(group.rank(), group.size()), group_(group), comm_(group.handle()), most_elements_(most_elements) {}
 
   Ticket all_reduce(Stream& stream, const Tensor& data) override {
-    return start(stream, [&](Pending& pending) {
+    return start(stream, "an all-reduce", [&](Pending& pending) {
       in_pieces(data, [&](void* piece, int count) {
         check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece, count, type_of(data), sum_of(data), comm_, pending.add()),
                   "MPI_Iallreduce");
@@ -57,7 +57,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   Ticket reduce_scatter(Stream& stream, const Tensor& whole, const Tensor& part) override {
-    return start(stream, [&](Pending& pending) {
+    return start(stream, "a reduce-scatter", [&](Pending& pending) {
       if (whole.size() <= most_elements_) {
         // In place, MPI leaves each rank's part at the start of the buffer.
         const bool in_place = part.data == part_of(whole, rank()).data;
@@ -81,7 +81,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
-    return start(stream, [&](Pending& pending) {
+    return start(stream, "an all-gather", [&](Pending& pending) {
       move(part.data, part_of(whole, rank()));
       if (whole.size() <= most_elements_) {
         check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, type_of(part), whole.data, static_cast<int>(part.size()),
@@ -94,12 +94,12 @@ class MpiCommunicator final : public Communicator {
   }
 
   Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return start(stream, [&](Pending& pending) { post_broadcast(pending, data, root); });
+    return start(stream, "a broadcast", [&](Pending& pending) { post_broadcast(pending, data, root); });
   }
 
   /// Sends are never buffered, as NCCL's are not, so an order that works here works there.
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
-    return start(stream, [&](Pending& pending) {
+    return start(stream, "an exchange with neighbours", [&](Pending& pending) {
       for (const Message& in : receives) {
         in_pieces(in.data, [&](void* piece, int count) {
           check_mpi(MPI_Irecv(piece, count, type_of(in.data), in.peer, 0, comm_, pending.add()), "MPI_Irecv");
@@ -116,6 +116,7 @@ class MpiCommunicator final : public Communicator {
   void wait(Stream& /*stream*/, Ticket ticket) override {
     while (finished_ < ticket.number) {
       auto& requests = oldest().requests;
+      const Waiting waiting(group_, oldest().name);
       check_mpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
       finish_oldest();
     }
@@ -134,6 +135,7 @@ class MpiCommunicator final : public Communicator {
 
  private:
   struct Pending {
+    const char* name = nullptr;
     std::vector<MPI_Request> requests;
     struct {
       void* from = nullptr;
@@ -144,10 +146,12 @@ class MpiCommunicator final : public Communicator {
   };
 
   template <class Post>
-  Ticket start(Stream& stream, const Post& post) {
+  Ticket start(Stream& stream, const char* name, const Post& post) {
     wait(stream, {started_ + 1 - std::ssize(pending_)});
     const DeviceAccess access(stream);
-    post(pending_[started_ % std::ssize(pending_)]);
+    Pending& pending = pending_[started_ % std::ssize(pending_)];
+    pending.name = name;
+    post(pending);
     const Ticket ticket{++started_};
     if (stream.device() == Device::guarded) wait(stream, ticket);  // while MPI can still reach the memory
     return ticket;
@@ -189,6 +193,7 @@ class MpiCommunicator final : public Communicator {
                                          : MPI_SUM;
   }
 
+  const Group& group_;
   MPI_Comm comm_;
   int64_t most_elements_;
   SumOperation bf16_sum_{add_halves<Bf16>};

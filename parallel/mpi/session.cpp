@@ -38,8 +38,10 @@ const Launcher* find_launcher() {
 
 /// Open MPI settings that the user's own override. Other MPIs ignore them.
 void choose_open_mpi_defaults() {
-  // Nothing here uses shared file pointers, yet a file cannot be created without one kind. Of these two, one overruns a
-  // buffer on a long path and the other leaves a semaphore behind a killed job.
+  // ROMIO, where it was built, reports a failed collective write to all ranks and makes no files of its own.
+  setenv("OMPI_MCA_io_ompio_priority", "1", 0);
+  // Nothing here uses shared file pointers, yet OMPIO cannot create a file without one kind. Of these two, one overruns
+  // a buffer on a long path and the other leaves a semaphore behind a killed job.
   setenv("OMPI_MCA_sharedfp", "^lockedfile,sm", 0);
   if (find_launcher() != nullptr || std::getenv("PMIX_RANK") != nullptr) return;
   // A lone process needs no daemon, and no search for a network.

@@ -7,7 +7,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agreement import assert_runs_bit_equal, assert_runs_match
-from program import HANG_SECONDS, inspect, started
+from program import FAILED, HANG_SECONDS, inspect, started
 
 
 @pytest.mark.parametrize(
@@ -93,11 +93,12 @@ def test_a_killed_run_goes_on_bit_equal(workspace):
     assert_runs_bit_equal(run, whole)
 
 
-def test_dying_within_a_save_leaves_the_only_older_checkpoint_whole(workspace, baseline):
+def test_a_save_past_a_file_size_limit_leaves_the_only_older_checkpoint_whole(workspace, baseline):
     run = workspace.run("run", "checkpoint.keep=1")
     run.train_until(4)
     half = run.checkpoint(4).stat().st_size // 2
-    run.train("run.stop_at=8", launcher=["prlimit", f"--fsize={half}", "--core=0"], status=-signal.SIGXFSZ)
+    told = run.train("run.stop_at=8", launcher=["prlimit", f"--fsize={half}"], status=FAILED)
+    assert f"{run.checkpoint(8)} was not saved" in told
     assert len(run.metric("loss")) == 8
     assert run.saved_steps() == [4]
     assert inspect(run.checkpoint(4))["step"] == 4

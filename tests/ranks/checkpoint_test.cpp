@@ -3,6 +3,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "io/checkpoint/save.hpp"
 #include "io/hdf5.hpp"
 #include "tests/support/bench.hpp"
 #include "tests/support/temporary_folder.hpp"
@@ -43,7 +44,7 @@ class Checkpoints {
   void save(Bench& bench, Range elements, const RunState& state = {}) const {
     const Share share(bench.backend(), rows, cols, elements);
     bench.set(share.data(), values_of(elements));
-    save_checkpoint(world, path, state, bench.backend(), share.state());
+    save_checkpoint(world, {path}, state, Snapshot(bench.backend(), share.state(), Snapshot::Kind::in_place));
   }
   Matrix load(Bench& bench, Range elements) const {
     const Share share(bench.backend(), rows, cols, elements);
@@ -108,7 +109,7 @@ TEST_CASE_METHOD(Checkpoints, "A share of over 2 GiB is written by one rank and 
     for (int64_t row = 0; row < share.data().cols / width; ++row) {
       backend->copy(&source[row], row_of(share, row).data, row_of(share, row).bytes());
     }
-    save_checkpoint(world, path, {}, *backend, share.state());
+    save_checkpoint(world, {path}, {}, Snapshot(*backend, share.state(), Snapshot::Kind::in_place));
   }
   const Share share(*backend, height, width, only_on(world.size() - 1, {0, width * height}));
   load_tensors(world, path, *backend, share.state());

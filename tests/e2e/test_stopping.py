@@ -1,0 +1,122 @@
+"""Signals, the STOP file and the clock end a job at a step boundary, and the run folder says which did."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from agreement import assert_runs_bit_equal
+from jobs import ENDLESS, running, status_of
+from program import STOPPED_EARLY, WRONG_INPUT, inspect
+
+
+def assert_stopped_with_a_checkpoint(run, outcome: str) -> int:
+    step = run.series("loss")[-1][0]
+    assert status_of(run) == (outcome, step)
+    assert run.saved_steps()[-1] == step
+    return step
+
+
+@pytest.mark.parametrize(
+    ("number", "rank", "ranks"),
+    [(signal.SIGUSR1, 1, 2), (signal.SIGURG, 0, 2), (signal.SIGTERM, 2, 3), (signal.SIGINT, 0, 1)],
+)
+def test_a_signal_at_one_rank_saves_and_stops_them_all(run, number, rank, ranks):
+    with running(run, ENDLESS, ranks=ranks) as job:
+        job.wait_until_told("step 1/")
+        job.signal(rank, number)
+        assert job.end(STOPPED_EARLY).count(f"Stopped by {number.name}") == 1
+    assert_stopped_with_a_checkpoint(run, "signal")
+
+
+def test_a_signal_amid_saves_and_validations_on_a_pipeline_changes_nothing(workspace):
+    settings = (ENDLESS, "checkpoint.every=1", "eval.every=1", "parallel.pipeline=2")
+    run, whole = workspace.run("run", *settings), workspace.run("whole", *settings)
+    with running(run, ranks=2) as job:
+        job.wait_for(lambda: list(run.folder.glob("checkpoints/*.partial")))
+        job.signal(1, signal.SIGUSR1)
+        job.end(STOPPED_EARLY)
+    last = assert_stopped_with_a_checkpoint(run, "signal") + 2
+    run.train_until(last, ranks=2)
+    whole.train_until(last, "checkpoint.background=false", ranks=2)
+    assert_runs_bit_equal(run, whole)
+
+
+def test_a_signal_while_mpi_starts_is_kept_for_the_first_step(run):
+    with running(run, ENDLESS, ranks=2) as job:
+        job.wait_until_it_catches_signals(1)
+        job.signal(1, signal.SIGTERM)
+        job.end(STOPPED_EARLY)
+    assert_stopped_with_a_checkpoint(run, "signal")
+
+
+def test_a_signal_ends_a_start_up_that_goes_on_and_on(run):
+    run.train_until(4)
+    run.checkpoint(4).rename(run.folder / "kept.h5")
+    os.mkfifo(run.checkpoint(4))  # opening it blocks, as on a file server that is down
+    with running(run, ranks=2) as job:
+        job.wait_until_it_catches_signals(1)
+        job.signal(1, signal.SIGUSR1)
+        assert job.end(STOPPED_EARLY).count("during start-up") == 1
+    assert status_of(run) == ("signal", 4)
+
+
+def test_a_stop_file_stops_the_run_and_keeps_it_stopped_until_it_is_removed(run):
+    with running(run, ENDLESS, ranks=2) as job:
+        job.wait_until_told("step 1/")
+        (run.folder / "STOP").touch()
+        assert "Stopped by the STOP file" in job.end(STOPPED_EARLY)
+    step = assert_stopped_with_a_checkpoint(run, "stop_file")
+
+    assert f"{run.folder / 'STOP'} exists. Remove it" in run.train(ENDLESS, status=STOPPED_EARLY)
+    assert assert_stopped_with_a_checkpoint(run, "stop_file") == step
+    (run.folder / "STOP").unlink()
+    run.train_until(step + 1, ENDLESS)
+    assert status_of(run) == ("stop_at", step + 1)
+
+
+def test_the_time_limit_stops_the_run(run):
+    assert "ahead of run.time_limit" in run.train(ENDLESS, "run.time_limit=0.5s", ranks=2, status=STOPPED_EARLY)
+    step = assert_stopped_with_a_checkpoint(run, "time_limit")
+    assert inspect(run.checkpoint(step))["step"] == step
+
+
+def test_slurm_s_end_time_stops_the_run_unless_it_was_past_before_the_job_began(run):
+    run.train_until(5, ENDLESS, env={"SLURM_JOB_END_TIME": str(int(time.time()) - 100)})
+    assert status_of(run) == ("stop_at", 5)
+    told = run.train(ENDLESS, env={"SLURM_JOB_END_TIME": str(int(time.time()) + 3)}, status=STOPPED_EARLY)
+    assert "ahead of the scheduler's time limit" in told
+    assert_stopped_with_a_checkpoint(run, "time_limit")
+
+
+@pytest.mark.parametrize("value", ["7200", "12:00", "0s", "-1h", "2 hours"])
+def test_a_time_limit_without_clear_units_is_refused(run, value):
+    assert '"1h30m"' in run.refusal(f"run.time_limit={value}")
+
+
+def test_a_script_learns_every_outcome_and_a_refusal_leaves_the_run_s_own_status(workspace, run):
+    copy = workspace.folder / "job's status"
+    launch = {"env": {"MEGATRAIN_STATUS": str(copy)}}
+    run.train("run.steps=0", status=WRONG_INPUT, **launch)
+    assert copy.read_text() == "wrong_input 0\n"
+    run.train(**launch)
+    assert copy.read_text() == "finished 10\n"
+    run.train("run.seed=2", status=WRONG_INPUT, **launch)
+    assert copy.read_text() == "wrong_input 10\n"
+    assert status_of(run) == ("finished", 10)
+
+
+def test_a_finished_or_refused_run_says_so_before_it_takes_memory_for_a_model(run):
+    run.train()
+    assert "already finished" in run.train("batch.micro_tokens=64")
+    assert "model.hidden was 48" in run.refusal("model.hidden=60000", "model.heads=600", "model.layers=48")
+
+
+def test_two_jobs_on_one_machine_do_not_disturb_each_other(workspace, baseline):
+    first, second = (workspace.run(name, "checkpoint.every=1") for name in ("first", "second"))
+    with running(first, ranks=2) as one, running(second, ranks=2) as other:
+        one.end(0)
+        other.end(0)
+    for run in (first, second):
+        assert_runs_bit_equal(run, baseline(ranks=2))
