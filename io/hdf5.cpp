@@ -21,6 +21,14 @@ Id file_access(const Group* group) {
   return access;
 }
 
+/// ROMIO takes whatever comes before a colon for the name of a file system, so MPI gets such a file by another name.
+Id open_by_name(const fs::path& path, const Group* group, FunctionRef<hid_t(const char*, hid_t access)> open) {
+  const Id access = file_access(group);
+  if (group == nullptr || path.string().find(':') == std::string::npos) return Id(open(path.c_str(), access));
+  const Descriptor file(path);
+  return Id(open(fmt::format("/proc/self/fd/{}", file.number()).c_str(), access));
+}
+
 Id text_type(size_t bytes) {
   Id type(H5Tcopy(H5T_C_S1));
   check(H5Tset_size(type, bytes));
@@ -50,15 +58,18 @@ bool has_signature(const fs::path& path) {
 Id create_file(const fs::path& path, const Group* group) {
   const Id creation(H5Pcreate(H5P_FILE_CREATE));
   check(H5Pset_obj_track_times(creation, false));  // so that equal contents are equal files
-  return Id(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, file_access(group)));
+  if (group != nullptr) group->on_root([&] { const OutputFile empty(path); });
+  return open_by_name(path, group,
+                      [&](const char* name, hid_t access) { return H5Fcreate(name, H5F_ACC_TRUNC, creation, access); });
 }
 
 Id update_file(const fs::path& path, const Group* group) {
-  return Id(H5Fopen(path.c_str(), H5F_ACC_RDWR, file_access(group)));
+  return open_by_name(path, group, [&](const char* name, hid_t access) { return H5Fopen(name, H5F_ACC_RDWR, access); });
 }
 
 Id open_file(const fs::path& path, const Group* group) {
-  return Id(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access(group)));
+  return open_by_name(path, group,
+                      [&](const char* name, hid_t access) { return H5Fopen(name, H5F_ACC_RDONLY, access); });
 }
 
 Id create_dataset(hid_t file, const std::string& path, hid_t type, std::span<const hsize_t> shape) {

@@ -40,7 +40,7 @@ std::string SlowRanks::compare() {
   std::array<int64_t, 2> counts{slow_in_a_row_ > 0 ? 1 : 0, is_found ? 1 : 0};
   world_.all_reduce(counts);
   const auto [in_doubt, found] = counts;
-  pause_ = std::min(2 * pause_, 300s);
+  if (in_doubt == 0) pause_ = std::min(2 * pause_, 300s);
   next_ = Clock::now() + (in_doubt > 0 ? 1s : pause_);
   if (found == 0) return {};
 

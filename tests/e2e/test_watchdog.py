@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -123,7 +124,12 @@ def test_a_job_on_two_hosts_is_bit_equal_to_one_on_one(run, baseline, two_hosts)
 def test_cutting_the_link_between_two_hosts_ends_the_job_and_names_the_other_host(run, two_hosts):
     with running(run, ENDLESS, IMPATIENT, launcher=two_hosts.launcher()) as job:
         job.wait_until_told("step 1/")
+        ranks = [Path(f"/proc/{job.pid_of(rank)}/exe") for rank in (0, 1)]
         two_hosts.ip(1, "link set wire down")
+        job.wait_for(lambda: not any(rank.exists() for rank in ranks))
+        job.wait_until_told("rank 0 on alpha")
+        two_hosts.ip(1, "link set wire up")  # mpirun waits for its daemon on the other host
         told = job.end(FAILED)
+    assert status_of(run) == ("stalled", 0)
     assert "no answer (stopped, dead or cut off): rank 1 on beta\n" in told
     assert re.search(r"Waiting in .*: rank 0 on alpha\n", told)
