@@ -46,6 +46,7 @@ void choose_open_mpi_defaults() {
   if (find_launcher() != nullptr || std::getenv("PMIX_RANK") != nullptr) return;
   // A lone process needs no daemon, and no search for a network.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);  // lone processes share one, and each removes it as it ends
   setenv("OMPI_MCA_pml", "ob1", 0);
 }
 
