@@ -1,5 +1,6 @@
 #include "app/command_line.hpp"
 #include "app/commands/commands.hpp"
+#include "app/commands/doctor.hpp"
 #include "app/run/stop_signals.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "parallel/mpi/session.hpp"
@@ -82,6 +83,12 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
   commands.push_back({"score", "Print each sequence's log-likelihood, or the effect of mutations, as TSV",
                       arguments_of(scored), [&] { score(world, scored, log); }});
 
+  std::string folder = ".";
+  commands.push_back({"doctor",
+                      "Check a launch: ranks, hosts, cores, GPUs, link and disk speed",
+                      {{"FOLDER", &folder, "On the disk that will hold the run; the working directory by default"}},
+                      [&] { status = doctor(session, folder); }});
+
   commands.push_back({"keys", "List every config key, with its default and meaning", {}, [&] {
                         if (world.is_root()) fmt::print("{}", render_reference());
                       }});
@@ -91,7 +98,7 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
   if (!command->name.empty()) release_stop_signals();
   if (command->name.empty() && source.file.empty())
     throw InputError("A config file is needed: megatrain CONFIG. See megatrain --help.");
-  if (command->name != "keys") {
+  if (command->name != "keys" && command->name != "doctor") {
     session.require_sound_launch();
     world.together([] { require_instruction_set(); });
   }

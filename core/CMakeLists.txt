@@ -4,7 +4,8 @@ add_library(megatrain_core STATIC ${sources}
   cpu/guarded_backend.cpp
   cpu/instruction_set.cpp
   cpu/onednn_gemm.cpp
-  cpu/threads.cpp)
+  cpu/threads.cpp
+  cpu/versions.cpp)
 
 # What core's headers need, for the kernels and for everything that links core.
 add_library(megatrain_core_headers INTERFACE)

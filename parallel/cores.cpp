@@ -62,7 +62,8 @@ CoreShare share_cores(const Group& node) {
   const int threads =
       std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() : static_cast<int>(share + 1e-6);
   const auto used = static_cast<int>(std::ssize(users) - std::ranges::count(users, 0));
-  return {std::max(threads, 1), std::max(cores_on_node() - used, 0)};
+  const int on_node = cores_on_node();
+  return {std::max(threads, 1), std::max(on_node - used, 0), static_cast<int>(cores.size()), on_node, share};
 }
 
 }  // namespace megatrain

@@ -6,6 +6,7 @@ target_sources(megatrain_core PRIVATE
   gpu.cpp
   runtime.cpp
   shared_library.cpp
+  versions.cpp
   $<TARGET_OBJECTS:megatrain_cuda_kernels>)
 target_link_libraries(megatrain_core PUBLIC megatrain_cuda)
 target_include_directories(megatrain_core SYSTEM PRIVATE "${cudnn_frontend_INCLUDE_DIR}")

@@ -78,16 +78,23 @@ Session::~Session() {
   MPI_Finalize();
 }
 
-void Session::require_sound_launch() const {
+std::optional<Session::SplitLaunch> Session::split_launch() const {
   const Launcher* launcher = find_launcher();
-  if (launcher == nullptr || world().size() > 1 || number_in(launcher->size_variable) == 1) return;
-  // Each process believes that it is rank 0, so all but the launcher's first hold back and are usually ended by then.
-  if (number_in(launcher->rank_variable) > 0) std::this_thread::sleep_for(3s);
-  throw InputError(
+  if (launcher == nullptr || world().size() > 1 || number_in(launcher->size_variable) == 1) return {};
+  const std::string message = fmt::format(
       "{} started {} processes ({}), but MPI sees a world of 1, so each would train alone in the same folder.\n"
       "The launcher does not belong to the MPI that this program was built with. Use that MPI's own mpirun, or srun "
       "--mpi=pmix (srun --mpi=list shows the choices).",
       launcher->name, number_in(launcher->size_variable), launcher->size_variable);
+  return SplitLaunch{message, number_in(launcher->rank_variable) == 0};
+}
+
+void Session::require_sound_launch() const {
+  const std::optional<SplitLaunch> split = split_launch();
+  if (!split) return;
+  // Each process believes that it is rank 0, so all but the launcher's first hold back and are usually ended by then.
+  if (!split->is_first) std::this_thread::sleep_for(3s);
+  throw InputError("{}", split->message);
 }
 
 void Session::report_failure(const std::string& message, int status, bool shared) const {

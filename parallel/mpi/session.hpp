@@ -15,7 +15,13 @@ class Session : Immovable {
 
   const Group& world() const { return *world_; }
 
-  /// Refuses a launch in which the launcher started several processes and each is alone in its MPI world.
+  /// A launch in which the launcher started several processes and each is alone in its MPI world.
+  struct SplitLaunch {
+    std::string message;
+    bool is_first = false;  ///< of the launcher's processes
+  };
+  std::optional<SplitLaunch> split_launch() const;
+  /// Refuses such a launch.
   void require_sound_launch() const;
 
   /// Prints `message` once for the whole job. If `shared` and all ranks do arrive here, it returns and the job ends
