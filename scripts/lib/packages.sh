@@ -23,3 +23,14 @@ install_for_commands() {
   done
   install_packages "${packages[@]}"
 }
+
+# without_starting_services COMMAND...: for root. Debian's packages ask policy-rc.d before they start a service.
+without_starting_services() (
+  local policy=/usr/sbin/policy-rc.d
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$policy"
+    chmod +x "$policy"
+  fi
+  "$@"
+)
