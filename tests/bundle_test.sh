@@ -24,6 +24,8 @@ fi
 root=$work/root
 mkdir -p "$root"/{bin,dev,proc,sys,tmp,elsewhere}
 tar --extract --file "$work/bundle.tar.gz" --directory "$root/elsewhere"
+grep --quiet ':-bin/megatrain}' "$root/elsewhere/megatrain/scripts/slurm/train.sbatch"
+LSB_JOBID=1 bash -ec 'source "$1" && declare -F train run_launcher' bash "$root/elsewhere/megatrain/scripts/lib/lsf.sh"
 cp -L /bin/sh "$root/bin/sh"
 mapfile -t shell_libraries < <(ldd /bin/sh | grep -o '/[^ ]*')
 glibc=$(dirname "$(printf '%s\n' "${shell_libraries[@]}" | grep /libc.so)")
