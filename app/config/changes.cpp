@@ -2,6 +2,7 @@
 
 #include "app/config/data_fields.hpp"
 #include "app/config/keys.hpp"
+#include "app/config/starting_model.hpp"
 
 namespace megatrain {
 namespace {
@@ -17,20 +18,32 @@ void note_tokenizer(std::string_view role, const SharedTokenizer& was, const Sha
   }
 }
 
+/// Gives whether the value that a saved config had is known. One from before a key existed had its default.
+bool read_past(const Key& key, const toml::table& document) {
+  // These have been read together. A special id that nothing named may come later, with a tokenizer or other data.
+  if (key.table() == "model") return !key.name.starts_with("model.special.") || !key.field.write().empty();
+  const toml::node* value = document.at_path(key.name).node();
+  return value == nullptr ? key.reset() : key.field.read(*value, {});
+}
+
+std::string shown(const Key& key) {
+  const std::string value = key.field.write();
+  return value.empty() ? "not set" : value;
+}
+
 }  // namespace
 
 Changes::Changes(const Config& config, const std::string& data_fingerprint, const RunState& saved) {
   const toml::table document = toml::parse(saved.config);
   Config present = config;
-  Config past;
+  Config past = read_saved_model_keys(saved, "the checkpoint");
   const std::vector<Key> present_keys = declare_keys(present);
   const std::vector<Key> past_keys = declare_keys(past);
   for (size_t i = 0; i < present_keys.size(); ++i) {
     const Key& key = present_keys[i];
-    const toml::node* value = document.at_path(key.name).node();
-    if (value == nullptr || !past_keys[i].field.read(*value, {})) continue;  // it was not set, or is a newer key
-    const std::string was = past_keys[i].field.write();
-    const std::string is = key.field.write();
+    if (!read_past(past_keys[i], document)) continue;
+    const std::string was = shown(past_keys[i]);
+    const std::string is = shown(key);
     if (was == is || key.on_change == OnChange::nothing) continue;
     auto& lines = key.on_change == OnChange::refuse    ? identity
                   : key.on_change == OnChange::data    ? data

@@ -35,6 +35,8 @@ struct Key {
 
   std::string_view table() const { return std::string_view(name).substr(0, name.find('.')); }
   std::string_view name_in_table() const { return std::string_view(name).substr(name.find('.') + 1); }
+  /// Gives the member its default. If that is derived, it does nothing and gives false.
+  bool reset() const;
 };
 
 /// Every key, tied to the members of `config`, in the order that they are read and shown.

@@ -190,8 +190,7 @@ class Loader : Immovable {
       errors_.push_back(fmt::format("{}: {} = {} will not do. It must be {}.", where, key.name, toml_text(*value),
                                     key.field.accepts));
     }
-    // After a bad value too, so that it causes no further errors.
-    if (!key.fallback.is_derived) key.field.read(*try_value(key.fallback.text).value().get("value"), {});
+    key.reset();  // after a bad value too, so that it causes no further errors
   }
 
   void check_inputs() {

@@ -58,6 +58,9 @@ Config read_saved_model_keys(const RunState& saved, const fs::path& checkpoint) 
                 "its config has no model.");
   if (errors.empty()) resolve_model(config, rules);
   if (!errors.empty()) throw InputError("{}", fmt::join(errors, "\n"));
+  // The first release's configs leave the special ids to the alphabet.
+  if (config.model.objective == Objective::masked && config.model.special.mask < 0 && !saved.tokenizer.empty())
+    config.model.special = tokenizer_from_description(saved.tokenizer, config.file)->special();
   return config;
 }
 

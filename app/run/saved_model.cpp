@@ -70,9 +70,6 @@ void SavedModel::open_checkpoint() {
   preset_ = saved.preset;
   config_ = saved.model;
   tokenizers_ = TokenizerPair::from_description(state.tokenizer, path_.string());
-  // The first release's configs leave the special ids to the alphabet.
-  if (config_.objective == Objective::masked && config_.special.mask < 0 && tokenizers_.target)
-    config_.special = tokenizers_.target->special();
 }
 
 void SavedModel::open_run() {

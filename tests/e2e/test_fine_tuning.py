@@ -4,12 +4,12 @@ import re
 import shutil
 import tomllib
 
-import h5py
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_tensors_equal, matching
 from program import WRONG_INPUT, megatrain
 from transformers_model import export, random_model, run_from, use_ids
+from workspace import as_first_release
 
 
 @pytest.fixture
@@ -28,10 +28,7 @@ def test_a_run_begins_at_the_validation_loss_of_its_model_with_a_low_rate(baseli
     if kind == "folder":
         export(first.folder, model)
     elif kind != "run":
-        with h5py.File(shutil.copy(first.checkpoint(10), model), "r+") as file:
-            newer = r"^(special\.|kv_heads|head_size|embedding_dropout|activation|rotary|tied|token_|scale_).*\n"
-            text = re.sub(newer, "", file.attrs["config"].decode(), flags=re.MULTILINE).encode()
-            file.attrs.create("config", text, dtype=h5py.string_dtype(length=len(text)))
+        as_first_release(shutil.copy(first.checkpoint(10), model))
     workspace.config.write_text(workspace.config.read_text().replace("lr = 1e-3", ""))
     run = run_from(workspace, model, "run.steps=3")
     run.train(ranks=2)

@@ -4,6 +4,8 @@ import pytest
 
 from agreement import assert_runs_bit_equal
 from program import WRONG_INPUT, inspect, started
+from random_layouts import MODELS, write_pairs
+from workspace import as_first_release
 
 
 @pytest.fixture
@@ -61,6 +63,26 @@ def test_precision_batch_and_rates_may_change_and_each_change_is_reported(stoppe
 )
 def test_another_seed_model_or_alphabet_is_refused_with_both_values_even_if_data_may_change(stopped, setting, change):
     assert change in stopped.refusal(setting, "data.changed_ok=true")
+
+
+def test_a_token_table_that_the_checkpoint_lacks_is_another_model_and_no_damage(workspace, run):
+    write_pairs(workspace)
+    run.train_until(1, *MODELS["bart"])
+    message = run.refusal(*MODELS["bart"], "model.source_vocab=300")
+    assert "model.source_vocab was not set and is now 300" in message
+
+
+def test_keys_that_are_newer_than_the_checkpoint_count_as_having_had_their_defaults(stopped):
+    as_first_release(stopped.checkpoint(4))
+    message = stopped.refusal("model.tied=false", "model.activation=relu", "model.special.mask=31")
+    assert "model.tied was true and is now false" in message
+    assert 'model.activation was "gelu" and is now "relu"' in message
+    assert "model.special.mask was 32 and is now 31" in message
+
+    told = stopped.train("objective.label_smoothing=0.1")
+    assert [line for line in told.splitlines() if line.startswith("Changed")] == [
+        "Changed: objective.label_smoothing was 0.0 and is now 0.1."
+    ]
 
 
 @pytest.mark.parametrize("setting", ["data.valid_fraction=0.2", "data.seq_len=32", "data.shuffle=false"])

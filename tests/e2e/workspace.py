@@ -1,6 +1,7 @@
 """A user's folder, with a config and proteins, and the runs made in it."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -127,3 +128,11 @@ def read_tensors(checkpoint: Path, group: str = "/") -> dict[str, np.ndarray]:
         names = []
         file[group].visit(names.append)
         return {name: file[group][name][()] for name in names if isinstance(file[group][name], h5py.Dataset)}
+
+
+def as_first_release(checkpoint: Path) -> None:
+    """Takes keys that the first release lacked out of a masked model's saved config."""
+    newer = r"^(special\.|kv_heads|head_size|embedding_dropout|activation|rotary|tied|token_|scale_|label_).*\n"
+    with h5py.File(checkpoint, "r+") as file:
+        text = re.sub(newer, "", file.attrs["config"].decode(), flags=re.MULTILINE).encode()
+        file.attrs.create("config", text, dtype=h5py.string_dtype(length=len(text)))

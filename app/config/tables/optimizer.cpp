@@ -22,7 +22,7 @@ void refuse_ignored_keys(const Config& config, Rules& rules) {
   for (const Key& key : keys) {
     if (!ignored.contains(key.name) || !ignored.at(key.name)) continue;
     const std::string value = key.field.write();
-    key.field.read(*toml::parse(fmt::format("value = {}", key.fallback.text)).get("value"), {});
+    key.reset();
     rules.require(value == key.field.write(), key.name,
                   "{} = {} would be ignored, as optimizer.kind is {}. Remove it, or set it to its default, {}.",
                   key.name, value, kind_name, key.fallback.text);
@@ -37,7 +37,7 @@ std::vector<Key> optimizer_keys(Config& c) {
   // clang-format off
   return {
     {"optimizer.kind", choice(c.optimizer.kind, kinds()), R"("adamw")", refuse, "See docs/optimizers.md."},
-    {"optimizer.lr", real(c.schedule.peak, {}), "5e-4", results, "The peak learning rate."},
+    {"optimizer.lr", real(c.schedule.peak, {}), "5e-4", results, "The peak learning rate. With model.from the default is 2e-5."},
     {"optimizer.betas", real_pair(c.optimizer.betas, below_one), "[0.9, 0.98]", results, "The decay of the two moments. Not for sgd."},
     {"optimizer.eps", real(c.optimizer.eps, {.low = 1e-30}), "1e-6", results, "Added to the root of the second moment. Not for sgd."},
     {"optimizer.momentum", real(c.optimizer.momentum, below_one), "0.0", refuse,
