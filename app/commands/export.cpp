@@ -2,6 +2,7 @@
 #include "app/output/progress.hpp"
 #include "app/run/saved_model.hpp"
 #include "core/cpu/threads.hpp"
+#include "core/precision_names.hpp"
 #include "io/hub/hub_config.hpp"
 #include "io/hub/pending_folder.hpp"
 #include "io/hub/weight_export.hpp"
@@ -39,7 +40,7 @@ void export_model(const Group& world, const ExportOptions& options, Log& log) {
   for (const std::string& note : saved.notes()) log.say("{}", note);
   saved.require_head("export");
   const ModelConfig& model = saved.config();
-  const DType dtype = options.dtype == "fp16" ? DType::fp16 : options.dtype == "bf16" ? DType::bf16 : DType::fp32;
+  const DType dtype = precision_named(options.dtype);
   const WeightExport job{model, transformers_form(model, saved.path().string()), dtype, options.shard_bytes};
 
   std::optional<PendingFolder> pending;

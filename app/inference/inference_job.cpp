@@ -2,6 +2,7 @@
 
 #include "app/output/progress.hpp"
 #include "app/output/summary.hpp"
+#include "core/precision_names.hpp"
 #include "io/sampling/framing.hpp"
 
 namespace megatrain {
@@ -30,9 +31,8 @@ DeviceChoice device_named(const std::string& name) {
   return name == "cpu" ? DeviceChoice::cpu : name == "cuda" ? DeviceChoice::cuda : DeviceChoice::automatic;
 }
 
-DType precision_named(const std::string& name, const Devices& devices) {
-  if (name == "auto" && devices.chosen() == DeviceChoice::cuda) return devices.best_precision();
-  return name == "bf16" ? DType::bf16 : name == "fp16" ? DType::fp16 : DType::fp32;
+DType choose_precision(const std::string& name, const Devices& devices) {
+  return name == "auto" && devices.chosen() == DeviceChoice::cuda ? devices.best_precision() : precision_named(name);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ InferenceJob::InferenceJob(const Group& ranks, const ModelOptions& options, Log&
       cores(share_cores(grid.node)),
       threads(cores.threads),
       devices(grid, device_named(options.device), [this](const std::string& note) { log.say("{}", note); }),
-      precision(precision_named(options.precision, devices)) {
+      precision(choose_precision(options.precision, devices)) {
   for (const std::string& note : saved.notes()) log.say("{}", note);
   TokenizerPair tokenizers;
   try {
@@ -74,10 +74,7 @@ std::unique_ptr<Predictor> InferenceJob::load() const {
     }
   });
   log.say("{}: {} of {} weights, on {} with {}", saved.path().string(), format_bytes(predictor->weight_bytes()),
-          precision == DType::fp32   ? "fp32"
-          : precision == DType::bf16 ? "bf16"
-                                     : "fp16",
-          counted(world.size(), "rank"), backend.description());
+          name_of(precision), counted(world.size(), "rank"), backend.description());
   saved.load(backend, predictor->allocate_weights(world.rank(), world.size()));
   return predictor;
 }

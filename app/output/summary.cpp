@@ -3,13 +3,10 @@
 #include <fmt/ranges.h>
 
 #include "app/output/progress.hpp"
+#include "core/precision_names.hpp"
 
 namespace megatrain {
 namespace {
-
-std::string_view name_of(DType precision) {
-  return precision == DType::bf16 ? "bf16" : precision == DType::fp16 ? "fp16" : "fp32";
-}
 
 std::string describe_grid(const Job& job) {
   const Place& place = job.grid.place;

@@ -132,7 +132,6 @@ class CudaBackend final : public Backend {
     cudaError_t status = cudaSuccess;
     while ((status = cudaEventQuery(marks_.at(mark))) == cudaErrorNotReady) {
       cudaGetLastError();  // or the next kernel launch could report "not ready" as its own error
-      cudaGetLastError();  // or the next kernel launch could report it as its own failure
       for (const auto& [side, check] : checks_) check();
       std::this_thread::yield();
     }

@@ -37,7 +37,8 @@ Branch Heads::forward(Pass& pass, Saved& saved, Attention attention, const Tenso
   attention.mask = mask_;
   attention.dropout = pass.dropout(dropout_);
   attention.longest = pass.longest;
-  pass.memory != nullptr&& site_ >= 0 ? pass.memory->attend(pass, site_, attention) : pass.backend.attention(attention);
+  const bool remembers = pass.memory != nullptr && site_ >= 0;
+  remembers ? pass.memory->attend(pass, site_, attention) : pass.backend.attention(attention);
   saved.attention = attention;
   return output_.forward(pass, saved.output, attention.output);
 }

@@ -4,14 +4,23 @@
 #include <numbers>
 
 #include "core/half.hpp"
+#include "core/model/sinusoids.hpp"
 
 namespace megatrain {
 namespace {
 
-/// fairseq's, whose last wavelength is exactly 10,000 times the first.
-float sinusoid_frequency(int64_t index, int64_t count) {
-  const auto step = static_cast<float>(std::log(10000.0) / static_cast<double>(std::max<int64_t>(count - 1, 1)));
-  return std::exp(static_cast<float>(index) * -step);
+std::vector<float> rotary_table(const ModelConfig& model, int64_t longest) {
+  const int64_t width = model.head_size;
+  std::vector<float> values(longest * width);
+  for (int64_t i = 0; i < width / 2; ++i) {
+    const float frequency = rotary_frequency(model, i);
+    for (int64_t position = 0; position < longest; ++position) {
+      const float angle = static_cast<float>(position + model.position_offset) * frequency;
+      values[position * width + i] = std::cos(angle);
+      values[position * width + width / 2 + i] = std::sin(angle);
+    }
+  }
+  return values;
 }
 
 }  // namespace
@@ -34,18 +43,10 @@ float rotary_frequency(const ModelConfig& model, int64_t index) {
 PositionTable::PositionTable(Backend& backend, const ModelConfig& model, int64_t longest) {
   if (model.positions == Positions::learned) return;
   const bool rotary = model.positions == Positions::rotary;
-  const int64_t width = rotary ? model.head_size : model.hidden;
-  const int64_t half = width / 2;
-  std::vector<float> values(longest * width);
-  for (int64_t i = 0; i < half; ++i) {
-    const float frequency = rotary ? rotary_frequency(model, i) : sinusoid_frequency(i, half);
-    for (int64_t position = 0; position < longest; ++position) {
-      const float angle = static_cast<float>(position + model.position_offset) * frequency;
-      values[position * width + (rotary ? 0 : half) + i] = std::cos(angle);
-      values[position * width + (rotary ? half : 0) + i] = std::sin(angle);
-    }
-  }
-  table_ = Buffer(backend, DType::fp32, longest, width);
+  table_ = Buffer(backend, DType::fp32, longest, rotary ? model.head_size : model.hidden);
+  if (backend.device() == Device::dry) return;
+  const std::vector<float> values =
+      rotary ? rotary_table(model, longest) : sinusoids(model, {0, longest}, {0, model.hidden});
   backend.copy(values.data(), table_->data, table_->bytes());
   backend.synchronize();
 }

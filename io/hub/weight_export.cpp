@@ -8,6 +8,7 @@
 
 #include "core/half.hpp"
 #include "core/model/position_table.hpp"
+#include "core/model/sinusoids.hpp"
 #include "core/model/stage.hpp"
 #include "io/hub/hub_folder.hpp"
 
@@ -56,20 +57,6 @@ class SharedFile : Immovable {
   fs::path path_;
   int number_;
 };
-
-/// fairseq's: all the sines, then all the cosines.
-std::vector<float> sinusoids(const ModelConfig& model, const Rectangle& box) {
-  const int64_t half = std::max<int64_t>(model.hidden / 2, 1);
-  std::vector<float> values;
-  for (int64_t row = box.rows.first; row < box.rows.end(); ++row) {
-    for (int64_t col = box.cols.first; col < box.cols.end(); ++col) {
-      const double exponent = static_cast<double>(col % half) / static_cast<double>(std::max<int64_t>(half - 1, 1));
-      const double angle = static_cast<double>(row + model.position_offset) * std::pow(10000.0, -exponent);
-      values.push_back(static_cast<float>(col < half ? std::sin(angle) : col < 2 * half ? std::cos(angle) : 0));
-    }
-  }
-  return values;
-}
 
 class Exporter {
  public:
@@ -170,7 +157,7 @@ class Exporter {
     const ModelConfig& model = job_.model;
     const std::string& name = parameter.name;
     if (name == type_table && model.token_types == 0) return std::vector<float>(box.size());
-    if (name == position_table && model.positions == Positions::sinusoidal) return sinusoids(model, box);
+    if (name == position_table && model.positions == Positions::sinusoidal) return sinusoids(model, box.rows, box.cols);
     Parameter source = parameter;
     if ((name == output_table && model.tied) || (name == source_token_table && model.source_vocab == 0))
       source.name = token_table;

@@ -2,14 +2,13 @@
 
 #include "app/config/resolve.hpp"
 #include "app/config/tables/tables.hpp"
+#include "app/output/progress.hpp"
 #include "core/model/pass.hpp"
 
 namespace megatrain {
 namespace {
 
 constexpr int64_t most_stages = 1024;
-
-std::string count_of_ranks(int64_t ranks) { return fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"); }
 
 /// Why `tensor` ranks cannot split the model's layers, or nothing.
 std::string tensor_fault(const ModelConfig& model, int64_t tensor) {
@@ -85,7 +84,7 @@ void resolve_parallel(Config& config, Rules& rules) {
 void require_layout(const Config& config, int ranks) {
   const Layout& layout = config.parallel;
   const auto refuse = [&](const std::string& key, const std::string& fault, const std::string& fitting) {
-    throw InputError("{}: {}.\nOn {} these fit: {}.", config.where(key), fault, count_of_ranks(ranks), fitting);
+    throw InputError("{}: {}.\nOn {} these fit: {}.", config.where(key), fault, counted(ranks, "rank"), fitting);
   };
   const std::string tensor = fmt::format("parallel.tensor = {}", layout.tensor);
   if (const std::string fault = tensor_fault(config.model, layout.tensor); !fault.empty())
@@ -107,7 +106,7 @@ void require_layout(const Config& config, int ranks) {
     refuse("parallel.zero_shards",
            fmt::format("parallel.zero_shards = {} does not divide the number of data ranks, {} ({} over tensor {} x "
                        "pipeline {})",
-                       layout.zero_shards, data, count_of_ranks(ranks), layout.tensor, layout.pipeline),
+                       layout.zero_shards, data, counted(ranks, "rank"), layout.tensor, layout.pipeline),
            "zero_shards " + those_that(data, [&](int64_t shards) { return data % shards == 0; }));
   }
 }
