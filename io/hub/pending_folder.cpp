@@ -31,7 +31,7 @@ void PendingFolder::commit() {
   if (temporary_.parent_path() != destination_) return fs::rename(temporary_, destination_);
   std::vector<fs::path> files(fs::directory_iterator(temporary_), {});
   // It is no model until config.json is there.
-  std::ranges::partition(files, [](const fs::path& file) { return file.filename() != "config.json"; });
+  std::partition(files.begin(), files.end(), [](const fs::path& file) { return file.filename() != "config.json"; });
   for (const fs::path& file : files) fs::rename(file, destination_ / file.filename());
 }
 

@@ -28,7 +28,8 @@ const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const 
   std::span<const AddedToken> rest = tokens_;  // those that share the first `at` bytes with the text
   for (size_t at = 0; at < text.size() && !rest.empty(); ++at) {
     const auto byte = [at](std::string_view s) { return at < s.size() ? int{static_cast<uint8_t>(s[at])} : -1; };
-    rest = std::ranges::equal_range(rest, byte(text), {}, [&](const AddedToken& token) { return byte(token.text); });
+    const auto key = [&](const AddedToken& token) { return byte(token.text); };
+    rest = {std::ranges::lower_bound(rest, byte(text), {}, key), std::ranges::upper_bound(rest, byte(text), {}, key)};
     if (!rest.empty() && rest.front().text.size() == at + 1) longest = &rest.front();
   }
   return longest;
