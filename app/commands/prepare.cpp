@@ -18,7 +18,7 @@ void prepare_run(const Group& world, const PrepareOptions& options, Log& log) {
   }
   Config config = load_config(world, {options.inputs.front(), {options.inputs.begin() + 1, options.inputs.end()}});
   const RunData data(world, config, log);
-  data.say_summary(log, config);
+  world.on_root([&] { data.say_summary(log, config); });
   log.say("The data is ready. What needed converting is in {}.", config.data.cache.string());
 }
 
@@ -70,10 +70,6 @@ void prepare(const Group& world, const PrepareOptions& options, Log& log) {
   const Stopwatch time;
   const CorpusFiles files = find_corpus(world, std::vector<fs::path>(options.inputs.begin(), options.inputs.end()));
   const SharedTokenizer tokenizer = options.reading.load_tokenizer_for(world, files.format);
-  if (!tokenizer && is_text(files.format)) {
-    throw InputError("{}: is {}, which needs --tokenizer: bytes, or a tokenizer's file or folder.",
-                     files.paths.front().string(), name_of(files.format));
-  }
   const Syntax syntax = syntax_for(files, tokenizer.get(), options.reading.text(options.aligned));
   world.on_root([&] { require_output(options.output, files); });
 

@@ -75,6 +75,24 @@ void require_objective(const Config& config, const DataInput& input) {
   }
 }
 
+/// A plain list's FASTA files become one corpus, so that a protein that several hold lands on one side of a split.
+std::vector<DataInput> with_proteins_joined(std::span<const DataInput> inputs) {
+  const auto can_join = [](const DataInput& input) {
+    return input.weight == 0 && input.sides.size() == 1 && input.sides[0].preview.format == CorpusFormat::fasta;
+  };
+  std::vector<DataInput> joined;
+  for (const DataInput& input : inputs) {
+    if (joined.empty() || joined.back().split != input.split || !can_join(joined.back()) || !can_join(input)) {
+      joined.push_back(input);
+      continue;
+    }
+    std::vector<fs::path>& names = joined.back().sides[0].names;
+    names.push_back(input.sides[0].names[0]);
+    joined.back().name = fmt::format("{} and {} more", names[0].filename().string(), names.size() - 1);
+  }
+  return joined;
+}
+
 }  // namespace
 
 std::vector<DataInput> find_inputs(const Group& world, const Config& config) {
@@ -89,7 +107,7 @@ std::vector<DataInput> find_inputs(const Group& world, const Config& config) {
         world.together([&] { side.dictionary = dictionary_beside(side.names[0]); });
     }
   }
-  return inputs;
+  return with_proteins_joined(inputs);
 }
 
 }  // namespace megatrain

@@ -77,6 +77,7 @@ void RunData::open_corpora(const Group& world, const Config& config, Log& log) {
           {},
           side == 1};
       const Corpus& corpus = *opened.corpus;
+      if (corpus.tokens() == 0) throw InputError("{}: holds no tokens.", corpus.name());
       if (!corpus.skipped().empty()) log.say("Warning: {}: skipped {}.", corpus.name(), corpus.skipped());
       if (opened.is_source) require_aligned(corpus, *corpora_.back().corpus);
       world.on_root([&] { opened.survey = survey(corpus, budget); });
@@ -174,10 +175,12 @@ void RunData::make_blend(DataSplit split, const Config& config) {
         part.source.sampler(*labeller_, config.sampling, split == train_split ? std::optional(key) : std::nullopt);
     if (sampler->size() == 0 && split == train_split) {
       const Corpus& corpus = part.source.stream().corpus();
+      const bool is_one_text = corpus.size() == 1 && corpus.facts().origin == CorpusFormat::text;
       throw InputError(
-          "{}: the training split is empty, as all of its {} are too short, held out, or repeat one that is.\n"
-          "Lower data.valid_fraction or data.test_fraction; 0 turns a split off.",
-          corpus.name(), counted(corpus.size(), "document"));
+          "{}: the training split is empty. Of its {}, each is too short, is held out, or repeats one that is.\n"
+          "Lower data.valid_fraction or data.test_fraction; 0 turns a split off.{}",
+          corpus.name(), counted(corpus.size(), "document"),
+          is_one_text ? " If each line is a document, set data.documents = \"line\"." : "");
     }
     if (sampler->size() == 0) continue;
     kept.push_back(part);

@@ -3,12 +3,12 @@
 #include <set>
 
 #include "app/run/saved_model.hpp"
+#include "core/model/limits.hpp"
 #include "io/corpus/text_records.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr int64_t most_vocab = 1 << 24;
 constexpr int64_t gpt2_end = 50256;
 
 /// One side's tokenizer, and who asked for it.

@@ -114,7 +114,8 @@ std::vector<fs::path> expand_corpus_name(const fs::path& name) {
     require_input_file(index_if_paired(path));
     return {index_if_paired(path)};
   }
-  if (is_there(name) || name.string().find_first_of("*?[") == std::string::npos) require_input_file(name);
+  if (is_there(name)) throw InputError("{}: is a folder. Name a file in it, or many with a glob.", name.string());
+  if (name.string().find_first_of("*?[") == std::string::npos) require_input_file(name);
   std::set<fs::path> paths;  // in the order of their bytes, whatever the locale
   for (const fs::path& path : matches_of(name)) {
     if (!fs::is_directory(path)) paths.insert(index_if_paired(path));

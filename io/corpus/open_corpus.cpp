@@ -3,6 +3,7 @@
 #include "io/corpus/corpus_cache.hpp"
 #include "io/corpus/corpus_file.hpp"
 #include "io/corpus/mapped_corpus.hpp"
+#include "io/corpus/parse/text.hpp"
 
 namespace megatrain {
 namespace {
@@ -119,12 +120,18 @@ std::unique_ptr<Corpus> open_corpus(const Group& group, std::span<const fs::path
 }
 
 void require_aligned(const Corpus& source, const Corpus& target) {
+  for (const Corpus* side : {&source, &target}) {
+    if (!has_lost_documents(side->skipped())) continue;
+    throw InputError("{}: its preparation skipped {}, so the pairs may not line up. Prepare both sides with --aligned.",
+                     side->name(), side->skipped());
+  }
   if (source.size() == target.size()) return;
   const auto unit = [](const Corpus& side) {
     return side.facts().origin == CorpusFormat::text ? "lines" : "documents";
   };
   throw InputError(
-      "{} has {} {}, and {} has {} {}. Each source needs one target, in the same place; blank lines count.",
+      "{} has {} {}, and {} has {} {}. Each source needs one target, in the same place; blank lines count, "
+      "and a carriage return alone ends a line.",
       source.name(), source.size(), unit(source), target.name(), target.size(), unit(target));
 }
 

@@ -12,6 +12,10 @@ DocumentSet DocumentSet::hold_out(int64_t count) {
     return ids;
   };
   int64_t kept = std::max<int64_t>(size() - count, 0);
+  if (!corpus->facts().has_hash_order && kept < size()) {
+    const int64_t end = corpus->document(places.end() - 1).end();
+    if (end > 0) kept = std::clamp<int64_t>(corpus->document_at(end - 1) - places.first, 0, kept);
+  }
   while (corpus->facts().has_hash_order && kept > 0 && kept < size() && contents(kept - 1) == contents(kept)) --kept;
   const DocumentSet held{corpus, {places.first + kept, size() - kept}};
   places.count = kept;

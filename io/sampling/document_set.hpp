@@ -19,7 +19,8 @@ struct DocumentSet {
   /// The corpus's number for this set's document `index`.
   int64_t document(int64_t index) const { return corpus->in_hash_order(places.first + index); }
 
-  /// Removes the last `count` documents and, in hash order, any repeats of them, and gives those.
+  /// Removes the last `count` documents and gives those. In hash order it takes any repeats of them too, and otherwise
+  /// it goes on until one is not empty.
   DocumentSet hold_out(int64_t count);
 };
 

@@ -25,6 +25,7 @@ SPELLINGS = {
     "lower case": CLEAN.lower(),
     "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n\n"),
     "spaces and tabs": CLEAN.replace(b"S", b" S\t").replace(b"\n", b" \n"),
+    "lower case in short blocks": CLEAN.lower().replace(b"a", b" a").replace(b"q", b" q"),
     "final stars": CLEAN.replace(b"HFS\n", b"HFS*\n").replace(b"PSV\n", b"PSV\n*\n"),
     "comments": b"; made by hand\n" + CLEAN.replace(b"KQR\n", b"KQR\n;a note\n"),
     "no final newline": CLEAN.rstrip(),
@@ -41,6 +42,10 @@ def test_ordinary_spellings_of_fasta_read_as_the_clean_file(workspace, spelling)
     report = inspect(workspace.write("input", SPELLINGS[spelling]), "--ids")
     assert (report["documents"], report["residues"]) == (2, 30)
     assert report["ids"] == [ESM.encode(protein) for protein in PROTEINS]
+
+
+def test_prose_that_starts_with_a_quotation_is_not_fasta(workspace):
+    assert inspect(workspace.write("input", "> To be\nis the question.\n"))["format"] == "text"
 
 
 @pytest.mark.parametrize(("name", "ids"), [("esm", [0, 20, 15, 11, 5, 19, 2]), ("protbert", [2, 21, 12, 15, 6, 20, 3])])

@@ -286,6 +286,7 @@ def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_met(wor
         (("data.train=proteins.fasta",), "a seq2seq model trains on pairs"),
         ((*CAUSAL, "data.train=a.txt"), "a.txt is text, which needs a tokenizer"),
         (("data.tokenizer=bytes",), "data.tokenizer = bytes has the bytes tokenizer.*dict.en.txt has a fairseq dict"),
+        (("model.preset=bert-base", "data.train=a.txt", "data.tokenizer=bytes", "data.valid_fraction=0.1"), '= "line"'),
         (("data.test=de-en",), "has no test split"),
         (("data.train=[{path = de-en, weight = 1}, de-en]",), "with every weight above 0"),
     ],
@@ -293,6 +294,32 @@ def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_met(wor
 def test_data_that_cannot_serve_the_model_is_refused(workspace, translation, settings, message):
     workspace.write("a.txt", "Some words.\n")
     assert re.search(message, translation.refusal(*settings))
+
+
+@pytest.mark.parametrize(("key", "documents"), [("train", []), ("train", [[], []]), ("valid", [])])
+def test_a_corpus_without_tokens_is_refused(workspace, causal, key, documents):
+    write_indexed(workspace.folder / "none", documents)
+    assert causal.refusal(f"data.{key}=none", NO_VALIDATION).count("none: holds no tokens") == 1
+
+
+def test_empty_documents_at_the_end_are_not_all_that_is_held_out(workspace, causal):
+    write_indexed(workspace.folder / "ids", [*DOCUMENTS, [], []])
+    causal.train("run.steps=1", "data.samples=documents", "data.valid_fraction=0.01")
+    assert causal.metric("valid_targets") == [len(DOCUMENTS[-1]) - 1]
+
+
+def test_sides_that_were_prepared_without_their_blank_lines_are_refused(workspace):
+    def prepare(*options):
+        for side, text in (("de", "a\n\nc\nd\n"), ("en", "A\nB\n\nD\n")):
+            source = workspace.write(f"a.{side}", text)
+            megatrain("prepare", source, "--tokenizer", "bytes", *options, "--output", f"{source}.h5")
+
+    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, "data.train={source = a.de.h5, target = a.en.h5}")
+    prepare("--documents", "line")
+    assert "--aligned" in run.refusal()
+    prepare("--aligned")
+    pairs = [(bytes(pair["source"][:-1]), bytes(pair["labels"][:-1])) for pair in run.batches(1, 4)]
+    assert pairs == [(b"a", b"A"), (b"", b"B"), (b"c", b""), (b"d", b"D")]
 
 
 def test_a_run_goes_on_with_its_tokenizer_wherever_that_lies_and_with_no_other(workspace, causal):

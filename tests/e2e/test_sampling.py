@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from proteins import ESM, PROTBERT, random_proteins, unmasked
+from proteins import ESM, PROTBERT, fasta, random_proteins, unmasked
 from workspace import NO_VALIDATION
 
 WHOLE_PROTEINS = "data.seq_len=100"
@@ -47,6 +47,13 @@ def test_copies_of_a_held_out_protein_are_not_trained_on(workspace, run):
     workspace.use_proteins(random_proteins(10) * 7)
     epoch = run.batches(1, 10, WHOLE_PROTEINS, "data.valid_fraction=0.15")[:56]
     assert sorted(Counter(map(unmasked, epoch)).values()) == [7] * 8
+
+
+def test_a_protein_held_out_of_one_file_of_a_list_is_not_trained_on_in_another(workspace, run):
+    workspace.write("a.fasta", fasta(workspace.proteins[:3]))
+    workspace.write("b.fasta", fasta(workspace.proteins[3:]))
+    epoch = run.batches(1, 1, "data.train=[a.fasta, b.fasta, proteins.fasta]", WHOLE_PROTEINS, "batch.sequences=90")
+    assert list(Counter(map(unmasked, epoch)).values()) == [2] * 45
 
 
 def test_a_split_smaller_than_a_batch_wraps_into_the_next_epochs(workspace):

@@ -224,7 +224,7 @@ class Conversion {
 
 Syntax syntax_for(const CorpusFiles& files, const Tokenizer* tokenizer, const TextOptions& text) {
   if (tokenizer == nullptr && is_text(files.format)) {
-    throw InputError("{}: is {}, which needs a tokenizer: esm, protbert, bytes, or a tokenizer's file or folder.",
+    throw InputError("{}: is {}, which needs --tokenizer: bytes, or a tokenizer's file or folder.",
                      files.paths.front().string(), name_of(files.format));
   }
   return Syntax::of(files.format, text, tokenizer != nullptr && tokenizer->is_protein());

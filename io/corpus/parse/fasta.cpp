@@ -30,7 +30,7 @@ int64_t count_nucleotides(std::string_view residues) {
 
 bool is_blank_or_comment(std::string_view line) { return line.empty() || line.front() == ';' || line.front() == '#'; }
 
-/// It has letters of another script, or short words in lower case. Residues are written in blocks of ten or more.
+/// It has letters of another script, or short words in lower case. Residues are mostly in blocks of ten or more.
 bool is_prose(std::string_view line) {
   const size_t gap = line.find(' ');
   const bool has_short_word = gap < 10 && !without_indent(line.substr(gap)).empty();
@@ -115,14 +115,18 @@ void ProteinBuilder::refuse_nucleotides(int64_t fewest, int64_t offset) const {
 
 bool looks_like_fasta(std::string_view start) {
   int64_t leading = 0, headers = 0, sequences = 0, prose = 0;
+  bool is_punctuated = false;  // without that, short words in lower case are as likely to be residues
   for (Lines lines(start); const auto raw = lines.next();) {
     const std::string_view line = without_indent(*raw);
     if (is_blank_or_comment(line)) continue;
     // A file that starts with '>' has the benefit of the doubt, so that a stray character in it is named.
     const bool is_sequence = !is_prose(line) && (leading == 0 || could_be_sequence(line));
     ++(line.starts_with('>') ? headers : headers == 0 ? leading : is_sequence ? sequences : prose);
+    if (!is_sequence && !line.starts_with('>'))
+      is_punctuated |= !could_be_sequence(line) || line.find('.') != std::string_view::npos;
   }
   if (headers == 0 || leading > most_leading_lines) return false;
+  if (leading == 0 && !is_punctuated) return true;
   return prose * 4 <= sequences && (leading == 0 || sequences >= headers);
 }
 

@@ -10,6 +10,11 @@
 #include "io/corpus/parse/plain_text.hpp"
 
 namespace megatrain {
+namespace {
+
+constexpr std::string_view empty_proteins = "records without residues", empty_documents = "empty documents";
+
+}  // namespace
 
 void parse_text(std::string_view bytes, bool starts_file, const Syntax& syntax, Skipped& skipped, TakeRecord take) {
   ProteinBuilder protein;
@@ -39,11 +44,15 @@ std::string describe(const Skipped& skipped, CorpusFormat format) {
   std::vector<std::string> parts;
   if (skipped.leading_lines > 0) parts.push_back(fmt::format("lines before the first '>': {}", skipped.leading_lines));
   if (skipped.empty_records > 0) {
-    parts.push_back(fmt::format("{}: {}",
-                                format == CorpusFormat::fasta ? "records without residues" : "empty documents",
-                                skipped.empty_records));
+    parts.push_back(
+        fmt::format("{}: {}", format == CorpusFormat::fasta ? empty_proteins : empty_documents, skipped.empty_records));
   }
   return fmt::to_string(fmt::join(parts, "; "));
+}
+
+bool has_lost_documents(std::string_view skipped) {
+  return skipped.find(empty_proteins) != std::string_view::npos ||
+         skipped.find(empty_documents) != std::string_view::npos;
 }
 
 std::string describe_emptiness(std::string_view file, CorpusFormat format) {

@@ -9,6 +9,8 @@ void parse_text(std::string_view bytes, bool starts_file, const Syntax& syntax, 
 
 /// In words, or nothing.
 std::string describe(const Skipped& skipped, CorpusFormat format);
+/// Whether those words count a document.
+bool has_lost_documents(std::string_view skipped);
 /// Why a file that gave no tokens is refused.
 std::string describe_emptiness(std::string_view file, CorpusFormat format);
 
