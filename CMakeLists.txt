@@ -4,6 +4,7 @@ project(megatrain VERSION 0.1.0 LANGUAGES C CXX)
 set(MEGATRAIN_ARCH native CACHE STRING "The CPU that the kernels are compiled for, such as x86-64-v3")
 option(MEGATRAIN_TESTS "Build the tests, which need Catch2" OFF)
 option(MEGATRAIN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(MEGATRAIN_FUZZ "Build only the parsers' fuzzer, which needs Clang" OFF)
 option(MEGATRAIN_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +25,11 @@ endif()
 add_library(megatrain_warnings INTERFACE)
 target_compile_options(megatrain_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;$<$<BOOL:${MEGATRAIN_WERROR}>:-Werror>>")
+
+if(MEGATRAIN_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 
 add_subdirectory(core)
 add_subdirectory(parallel)
