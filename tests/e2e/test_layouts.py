@@ -47,6 +47,21 @@ def test_a_random_run_that_resumes_on_another_random_layout_matches_one_rank(ali
     assert_runs_match(many, one)
 
 
+@pytest.mark.parametrize(
+    ("settings", "layout"),
+    [
+        (("model.preset=gpt2", "data.train=synthetic", "model.vocab=2", NO_VALIDATION), "tensor=3"),
+        ((*MODELS["bart"], "model.source_vocab=300", "model.tied=false"), "pipeline=3 schedule=zero-bubble"),
+        (("model.preset=megatron-11b", "data.samples=windows"), "tensor=3 recompute=full"),
+    ],
+    ids=["fewer ids than tensor ranks", "three token tables", "sinusoids in isolated windows"],
+)
+def test_a_model_that_the_draws_leave_out_matches_one_rank(alike, settings, layout):
+    one, many = alike(*settings, "run.steps=3")
+    many.train(*parallel(layout), ranks=3, env=GUARDED)
+    assert_runs_match(many, one)
+
+
 def test_48_ranks_with_everything_at_once_match_one_rank(alike):
     one, many = alike(*MODELS["bart"], *DROPOUT, "batch.sequences=16", "run.steps=3")
     layout = parallel("tensor=2 pipeline=4 schedule=zero-bubble chunks=2 zero=3 zero_shards=3 recompute=selective")
