@@ -41,7 +41,7 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, float]:
     told = launch(options.ranks, options.build / "megatrain", folder / "save.toml", *options.settings).stderr
     beside, last = re.findall(r"saved in ([\d.]+)s, with training paused for ([\d.]+)s", told)
     size = max(path.stat().st_size for path in folder.glob("run/checkpoints/*.h5"))
-    plain = launch(options.ranks, options.build / "benchmarks/plain_write", folder / "plain.h5", str(size))
+    plain = launch(options.ranks, options.build / "plain_write", folder / "plain.h5", str(size))
     written, on_disk = map(float, plain.stdout.split())
     return {
         "file, GB": size / 1e9,
