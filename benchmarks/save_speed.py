@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
@@ -41,6 +42,7 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, float]:
     told = launch(options.ranks, options.build / "megatrain", folder / "save.toml", *options.settings).stderr
     beside, last = re.findall(r"saved in ([\d.]+)s, with training paused for ([\d.]+)s", told)
     size = max(path.stat().st_size for path in folder.glob("run/checkpoints/*.h5"))
+    time.sleep(5)  # on a virtual machine, pages that training has just freed are far quicker to fill than others
     plain = launch(options.ranks, options.build / "plain_write", folder / "plain.h5", str(size))
     written, on_disk = map(float, plain.stdout.split())
     return {
