@@ -27,7 +27,7 @@ def make_config(workload: Workload) -> transformers.PreTrainedConfig:
         "use_cache": False,
     }
     ffn = 4 * workload.hidden
-    settings |= {
+    own: dict[str, dict[str, Any]] = {
         "roberta": {"intermediate_size": ffn, "type_vocab_size": 1},
         "esm": {
             "intermediate_size": ffn,
@@ -45,8 +45,8 @@ def make_config(workload: Workload) -> transformers.PreTrainedConfig:
             "encoder_ffn_dim": ffn,
             "decoder_ffn_dim": ffn,
         },
-    }[workload.family]
-    return transformers.AutoConfig.for_model(workload.family, **settings)
+    }
+    return transformers.AutoConfig.for_model(workload.family, **settings, **own[workload.family])
 
 
 class SummedLoss(nn.Module):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from corpus_writers import tfrecord, write_pair
 
+from corpus_writers import tfrecord, write_pair
 from id_files import random_documents, write_dictionary
 from program import REPOSITORY
 
