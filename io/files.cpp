@@ -74,7 +74,7 @@ void Descriptor::reserve(int64_t bytes) const {
     throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
 }
 
-void Descriptor::start_sync() const { sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE); }  // `sync` sees any error
+void Descriptor::start_sync() const { posix_fadvise(number_, 0, 0, POSIX_FADV_DONTNEED); }  // `sync` sees any error
 
 void Descriptor::sync() const {
   if (fsync(number_) != 0) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());

@@ -40,7 +40,7 @@ class Descriptor : Immovable {
   void write(int64_t at, std::span<const std::byte> bytes) const;
   /// Takes the disk space for the file's first `bytes` now, on file systems that can.
   void reserve(int64_t bytes) const;
-  /// Starts to put on disk what was written, and does not wait.
+  /// Starts to put on disk what was written, and frees the cached pages that are there, for the next writes to reuse.
   void start_sync() const;
   /// Waits until what was written is on disk.
   void sync() const;
