@@ -63,8 +63,9 @@ void lay_out(const fs::path& path, const RunState& state, std::span<const StateT
   const std::string batch_sizes = nlohmann::json(state.batch_sizes).dump();
   int64_t bytes = (1 << 14) + std::ssize(state.config) + std::ssize(state.tokenizer) + std::ssize(batch_sizes);
   for (const StateTensor& tensor : tensors) bytes += bytes_of(tensor) + 512;
-  const auto available = static_cast<int64_t>(fs::space(fs::absolute(path).parent_path()).available);
-  if (available < bytes)
+  const fs::space_info space = fs::space(fs::absolute(path).parent_path());
+  const auto available = static_cast<int64_t>(space.available);
+  if (space.capacity > 0 && available < bytes)  // some FUSE and memory file systems give no size
     throw Failure("it needs {} bytes and the disk has {}", fmt::group_digits(bytes), fmt::group_digits(available));
 
   hdf5::Id file = hdf5::create_file(path);

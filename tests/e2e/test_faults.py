@@ -83,6 +83,14 @@ def test_a_full_disk_is_reported_once_and_the_run_goes_on_bit_equal_when_there_i
     assert_runs_bit_equal(run, baseline(ranks=2))
 
 
+def test_a_disk_that_gives_no_size_is_not_taken_for_a_full_one(workspace, small_disk):
+    small_disk(0)
+    run = workspace.run("disk/run", "data.cache=cache")
+    assert os.statvfs(run.folder.parent).f_blocks == 0
+    run.train()
+    assert run.saved_steps() == [10]
+
+
 def test_a_step_that_is_also_the_best_is_stored_once(baseline):
     assert baseline().checkpoint(10).samefile(baseline().folder / "checkpoints/best.h5")
 
