@@ -33,15 +33,18 @@ std::string SlowRanks::compare() {
   const int64_t speed = gemms_a_second();
   const double others = static_cast<double>(world_.all_reduce(speed) - speed) / (world_.size() - 1);
   const double share = static_cast<double>(speed) / others;
-  slow_in_a_row_ = share < slow_share && !is_named_ ? slow_in_a_row_ + 1 : 0;
+  // Among thousands some rank is slow at any moment, so a repeat asks only about those that were slow before it.
+  const bool is_suspect = !is_named_ && (!is_repeat_ || slow_in_a_row_ > 0);
+  slow_in_a_row_ = is_suspect && share < slow_share ? slow_in_a_row_ + 1 : 0;
   const bool is_found = slow_in_a_row_ == times_in_a_row;
   is_named_ |= is_found;
 
   std::array<int64_t, 2> counts{slow_in_a_row_ > 0 ? 1 : 0, is_found ? 1 : 0};
   world_.all_reduce(counts);
   const auto [in_doubt, found] = counts;
-  if (in_doubt == 0) pause_ = std::min(2 * pause_, 300s);
-  next_ = Clock::now() + (in_doubt > 0 ? 1s : pause_);
+  is_repeat_ = in_doubt > 0;
+  if (!is_repeat_) pause_ = std::min(2 * pause_, 300s);
+  next_ = Clock::now() + (is_repeat_ ? 1s : pause_);
   if (found == 0) return {};
 
   std::vector<int32_t> flags(world_.size());

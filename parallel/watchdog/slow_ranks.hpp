@@ -29,6 +29,7 @@ class SlowRanks : Immovable {
   Clock::time_point next_ = Clock::now() + pause_;
   int slow_in_a_row_ = 0;  ///< this rank
   bool is_named_ = false;
+  bool is_repeat_ = false;  ///< the last comparison left some rank in doubt
 };
 
 }  // namespace megatrain
