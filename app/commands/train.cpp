@@ -33,7 +33,7 @@ ExitStatus train(const Group& world, const ConfigSource& source, Log& log) {
   std::optional<RunFolderClaim> claim;
   try {
     Config config = load_config(world, source);
-    status.set_saved_step(claim.emplace(world, config.run.dir).newest_step());
+    status.set_resumed_step(claim.emplace(world, config.run.dir).newest_step());
     status.keep_in(config.run.dir);
     const Outcome outcome = run_job(world, std::move(config), age, status, log);
     world.on_root([&] { status.report(outcome); });

@@ -11,6 +11,9 @@ namespace {
 
 constexpr const char* clear_line = "\r\x1b[K";
 
+/// A job outlives its terminal or pipe, as the log file has the same lines.
+void show(std::string_view text) noexcept { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
+
 }  // namespace
 
 Log::Log(bool speaks) : speaks_(speaks), on_terminal_(speaks && isatty(STDERR_FILENO) == 1) {}
@@ -25,7 +28,7 @@ void Log::write(const std::string& line, bool aloud) {
   if (!speaks_) return;
   if (aloud) {
     end_status();
-    fmt::print(stderr, "{}\n", line);
+    show(line + '\n');
   }
   const std::time_t now = std::time(nullptr);
   std::tm local{};
@@ -52,12 +55,12 @@ int Log::terminal_width() const {
 
 void Log::show_status(std::string_view text) {
   if (!on_terminal_) return;
-  fmt::print(stderr, "{}{}", clear_line, text.substr(0, terminal_width() - 1));
+  show(fmt::format("{}{}", clear_line, text.substr(0, terminal_width() - 1)));
   status_showing_ = true;
 }
 
 void Log::end_status() noexcept {
-  if (std::exchange(status_showing_, false)) static_cast<void>(std::fputs(clear_line, stderr));
+  if (std::exchange(status_showing_, false)) show(clear_line);
 }
 
 }  // namespace megatrain

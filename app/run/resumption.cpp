@@ -66,7 +66,7 @@ Outcome look_at_run(const Job& job, RunStatus& status, Log& log) {
     outcome = step >= config.run.steps ? Outcome::finished : Outcome::stop_at;
   });
   const int64_t step = found.state.step;
-  status.set_saved_step(step);
+  status.set_resumed_step(step);
 
   std::error_code unreachable;
   bool has_stop_file = world.is_root() && fs::exists(stop_file(job.config), unreachable);

@@ -28,6 +28,11 @@ void RunStatus::keep_in(const fs::path& folder) {
   folder_ = folder;
 }
 
+void RunStatus::set_resumed_step(int64_t step) {
+  const std::scoped_lock lock(mutex_);
+  resumed_step_ = saved_step_ = step;
+}
+
 void RunStatus::set_saved_step(int64_t step) {
   const std::scoped_lock lock(mutex_);
   saved_step_ = step;
@@ -39,7 +44,8 @@ void RunStatus::report(Outcome outcome) noexcept try {
   (outcome == Outcome::running ? has_run_ : has_ended_) = true;
   const std::string line = fmt::format("{} {}", outcome_names.at(static_cast<size_t>(outcome)), saved_step_);
   if (!folder_.empty() && (has_run_ || outcome != Outcome::wrong_input)) write_line(folder_ / "status", line);
-  if (const char* copy = std::getenv("MEGATRAIN_STATUS"); copy != nullptr && *copy != '\0') write_line(copy, line);
+  if (const char* copy = std::getenv("MEGATRAIN_STATUS"); copy != nullptr && *copy != '\0')
+    write_line(copy, fmt::format("{} {}", line, resumed_step_));
 } catch (const std::exception&) {  // the exit status still tells
 }
 

@@ -30,10 +30,12 @@ void handle(int number, void (*handler)(int)) {
 void catch_stop_signals() {
   for (const auto& [number, name] : stop_signals) handle(number, [](int caught) { noted() = caught; });
   handle(SIGXFSZ, SIG_IGN);
+  handle(SIGPIPE, SIG_IGN);  // Ctrl-C also ends the `tee` that reads the output, and the save is still to come
 }
 
 void release_stop_signals() {
   for (const auto& [number, name] : stop_signals) handle(number, SIG_DFL);
+  handle(SIGPIPE, SIG_DFL);
   if (noted() != 0 && std::raise(noted()) != 0) throw Failure("Stopped by {}.", signal_name(noted()));
 }
 

@@ -5,7 +5,8 @@
 // SIGUSR1, SIGURG, SIGTERM and SIGINT ask a training job to save and stop.
 namespace megatrain {
 
-/// From now on they are only noted, except for a second SIGINT. A write past a file-size limit fails and does not kill.
+/// From now on they are only noted, except for a second SIGINT. A write past a file-size limit, or to a closed pipe,
+/// fails and does not kill.
 void catch_stop_signals();
 /// Gives them their usual effects again, the one that was noted too.
 void release_stop_signals();

@@ -48,7 +48,7 @@ class TrainingLoop : Immovable {
   int64_t step() const { return trainer_.state().step; }
 
   void open_outputs() {
-    status_.set_saved_step(step());
+    status_.set_resumed_step(step());
     world_.on_root([&] {
       fs::create_directories(checkpoints_.path());
       checkpoints_.remove_partial_files();

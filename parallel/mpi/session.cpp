@@ -98,13 +98,16 @@ void Session::require_sound_launch() const {
 }
 
 void Session::report_failure(const std::string& message, int status, bool shared) const {
+  const auto say = [](const std::string& line) {
+    static_cast<void>(std::fputs(line.c_str(), stderr));  // with no reader left, the exit status still tells
+  };
   if (world().size() == 1 || (shared && all_arrive(*failing_, 20s))) {
-    if (world().is_root()) fmt::print(stderr, "{}\n", message);
+    if (world().is_root()) say(message + '\n');
     return;
   }
   // Ranks that fail alike take turns, and the first one's abort ends the others before they speak.
   std::this_thread::sleep_for(world().rank() % 16 * 500ms + world().rank() / 16 * 5ms);
-  fmt::print(stderr, "Rank {}: {}\n", world().rank(), message);
+  say(fmt::format("Rank {}: {}\n", world().rank(), message));
   MPI_Abort(MPI_COMM_WORLD, status);
 }
 

@@ -12,7 +12,7 @@ linger_seconds=60
 
 # train PROGRAM LAUNCHER... -- ARGUMENT...: does not return.
 train() {
-  local program=$1 launch=() status=0 reason=none step=0 furthest=0 fruitless=0 alarm
+  local program=$1 launch=() status=0 reason=none step=0 resumed=0 furthest=0 fruitless=0 alarm
   while shift && [[ $1 != -- ]]; do launch+=("$1"); done
   shift
   # The ranks and the next job use this folder too, perhaps from other nodes.
@@ -29,7 +29,7 @@ train() {
   kill "$alarm" 2>/dev/null
 
   # Launchers report the status of a rank that they killed themselves, so the program's own word comes first.
-  [[ ! -s $MEGATRAIN_STATUS ]] || read -r reason step <"$MEGATRAIN_STATUS"
+  [[ ! -s $MEGATRAIN_STATUS ]] || read -r reason step resumed <"$MEGATRAIN_STATUS"
   case $reason,$status in
     finished,* | none,0) end_chain 0 "The run has finished." ;;
     wrong_input,* | none,2) end_chain 2 "Not requeued: the input is wrong, as the message above says." ;;
@@ -41,6 +41,7 @@ train() {
   if was_cancelled; then end_chain "$status" "Not requeued: the job was cancelled."; fi
 
   [[ ! -s $notes/progress ]] || read -r furthest fruitless <"$notes/progress"
+  ((resumed <= furthest)) || furthest=$resumed
   if ((step > furthest)); then furthest=$step fruitless=0; else fruitless=$((fruitless + 1)); fi
   if ((fruitless >= most_jobs_without_progress)); then
     end_chain "$status" "Not requeued: $fruitless jobs in a row saved nothing after step $furthest. See their output."

@@ -31,6 +31,6 @@ pass_on() {
     kill -TERM "$launched" || true
   else
     ask_to_stop "$launched" || true
-    echo "Passed the $1 on to the ranks." >&2 || true
+    (echo "Passed the $1 on to the ranks." >&2) || true # a closed pipe ends only the subshell
   fi
 }

@@ -13,8 +13,8 @@ ask_slurm() {
 }
 
 # The program stops ahead of this by itself. Slurm before 23.02 does not set it, and a job without a limit has none.
-SLURM_JOB_END_TIME=$(ask_slurm %e)
-export SLURM_JOB_END_TIME
+end_time=$(ask_slurm %e)
+export SLURM_JOB_END_TIME=${end_time:-${SLURM_JOB_END_TIME:-}} # a busy controller may not answer
 
 # scontrol would revive a cancelled job, whose ranks may end before this shell is signalled. The time limit sends the
 # same SIGTERM as scancel. Slurm itself requeues a job that it preempts.

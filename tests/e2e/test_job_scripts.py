@@ -126,6 +126,8 @@ def folder(tmp_path) -> Path:
         (["143 stop_file 5"], STOPPED_EARLY, "STOP file"),
         (["75 time_limit 1", "75 signal 2", "1 stalled 3", "137 running 4", "0 finished 9"], FINISHED, "has finished"),
         (["1", "1 failure 0", "0 running 0"], FAILED, "3 jobs in a row"),
+        (["1 failure 4 4"] * 3, FAILED, "3 jobs in a row saved nothing after step 4"),
+        (["1", "137 running 4 4", "1 stalled 4 4"], FAILED, "3 jobs in a row saved nothing after step 4"),
         (["75 signal 0"] * 3, STOPPED_EARLY, "3 jobs in a row"),
         (["1 failure 4", "1", "1 failure 4", "1 failure 8", "1 failure 4", "1 failure 8", "1"], FAILED, "after step 8"),
     ],
@@ -144,6 +146,15 @@ def test_a_job_that_slurm_is_ending_is_requeued_only_for_its_time_limit(folder, 
     scheduler.env |= {"STATE": "COMPLETING", "END": str(int(time.time()) + seconds_left)}
     scheduler.run_jobs()
     assert scheduler.jobs == jobs
+
+
+def test_the_end_time_that_slurm_gave_stands_if_squeue_fails(folder):
+    scheduler = Scheduler(folder, SCRIPTS[0])
+    write_program(scheduler.tools / "squeue", "exit 1")
+    write_program(scheduler.tools / "srun", 'echo "it ends at $SLURM_JOB_END_TIME."')
+    scheduler.env["SLURM_JOB_END_TIME"] = "4000000000"
+    scheduler.run_jobs()
+    assert "it ends at 4000000000." in scheduler.output()
 
 
 def test_a_launcher_that_lingers_after_a_stall_is_killed_and_the_job_requeued(folder):
@@ -215,3 +226,14 @@ def test_scripts_run_on_two_ranks_saves_when_its_whole_group_is_signalled(folder
     with started_script([checkout / "scripts/run", *run.arguments], folder, env) as process:
         assert_saves_on_signal(process, run, number)
     assert "2 ranks" in (folder / "out").read_text()
+
+
+def test_a_script_waits_for_the_save_though_ctrl_c_has_ended_the_reader_of_its_output(tmp_path):
+    launcher = write_program(tmp_path / "launcher", 'trap "exit 75" USR1; echo ready >&2; while sleep 0.01; do :; done')
+    command = ["bash", "-c", 'source "$0" && run_launcher "$1"', REPOSITORY / "scripts/lib/signals.sh", launcher]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as script:
+        assert script.stderr is not None
+        script.stderr.readline()
+        script.stderr.close()
+        script.terminate()
+        assert script.wait(HANG_SECONDS) == STOPPED_EARLY

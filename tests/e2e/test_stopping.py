@@ -8,7 +8,7 @@ import pytest
 
 from agreement import assert_runs_bit_equal
 from jobs import ENDLESS, running, status_of
-from program import STOPPED_EARLY, WRONG_INPUT, inspect
+from program import HANG_SECONDS, STOPPED_EARLY, WRONG_INPUT, inspect, started
 
 
 def assert_stopped_with_a_checkpoint(run, outcome: str) -> int:
@@ -28,6 +28,24 @@ def test_a_signal_at_one_rank_saves_and_stops_them_all(run, number, rank, ranks)
         job.signal(rank, number)
         assert job.end(STOPPED_EARLY).count(f"Stopped by {number.name}") == 1
     assert_stopped_with_a_checkpoint(run, "signal")
+
+
+def test_ctrl_c_saves_though_it_has_ended_the_reader_of_the_output(run):
+    with started(*run.arguments, ENDLESS, cwd=run.workspace.folder) as process:
+        assert process.stderr is not None
+        assert any("step 1/" in line for line in process.stderr)
+        process.stderr.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(HANG_SECONDS) == STOPPED_EARLY
+    assert_stopped_with_a_checkpoint(run, "signal")
+    assert "Stopped by SIGINT" in (run.folder / "log.txt").read_text()
+
+
+def test_other_commands_end_quietly_when_their_reader_does(run):
+    with started("batches", *run.arguments, "--steps", "1:1000000", cwd=run.workspace.folder) as process:
+        assert process.stdout is not None
+        process.stdout.close()
+        assert process.wait(HANG_SECONDS) == -signal.SIGPIPE
 
 
 def test_a_signal_amid_saves_and_validations_on_a_pipeline_changes_nothing(workspace):
@@ -99,11 +117,12 @@ def test_a_script_learns_every_outcome_and_a_refusal_leaves_the_run_s_own_status
     copy = workspace.folder / "job's status"
     launch = {"env": {"MEGATRAIN_STATUS": str(copy)}}
     run.train("run.steps=0", status=WRONG_INPUT, **launch)
-    assert copy.read_text() == "wrong_input 0\n"
+    assert copy.read_text() == "wrong_input 0 0\n"
+    run.train_until(4)
     run.train(**launch)
-    assert copy.read_text() == "finished 10\n"
+    assert copy.read_text() == "finished 10 4\n"
     run.train("run.seed=2", status=WRONG_INPUT, **launch)
-    assert copy.read_text() == "wrong_input 10\n"
+    assert copy.read_text() == "wrong_input 10 10\n"
     assert status_of(run) == ("finished", 10)
 
 
