@@ -182,24 +182,9 @@ std::vector<float> HubFolder::read(const Parameter& parameter, const Rectangle& 
   const auto& [layout, stored] = places_.at(parameter.name);
   const Rectangle wanted = layout.theirs(box);
   const Range present = wanted.rows.overlap({0, layout.rows()});
-  std::vector<float> values = stored.read({present, wanted.cols});
-  values.insert(values.begin(), wanted.size() - values.size(), 0.0F);
-  return layout.transposed ? transposed(values, wanted.rows.count) : values;
-}
-
-std::vector<float> transposed(const std::vector<float>& values, int64_t rows) {
-  constexpr int64_t band = 32;  // rows at a time, so that both sides stay in the cache
-  const int64_t cols = std::ssize(values) / rows;
-  std::vector<float> result(values.size());
-  const float* from = values.data();
-  float* to = result.data();
-  for (int64_t first = 0; first < rows; first += band) {
-    const int64_t end = std::min(first + band, rows);
-    for (int64_t col = 0; col < cols; ++col) {
-      for (int64_t row = first; row < end; ++row) to[col * rows + row] = from[row * cols + col];
-    }
-  }
-  return result;
+  std::vector<float> values = stored.read({present, wanted.cols}, layout.transposed);
+  values.insert(values.begin(), wanted.size() - values.size(), 0.0F);  // a position table's unused first rows
+  return values;
 }
 
 }  // namespace megatrain

@@ -35,7 +35,4 @@ class HubFolder {
   std::vector<std::string> skipped_;
 };
 
-/// The values of a matrix with `rows` rows, column by column.
-std::vector<float> transposed(const std::vector<float>& values, int64_t rows);
-
 }  // namespace megatrain

@@ -10,6 +10,7 @@
 #include "core/model/position_table.hpp"
 #include "core/model/sinusoids.hpp"
 #include "core/model/stage.hpp"
+#include "io/hub/copy_matrix.hpp"
 #include "io/hub/hub_folder.hpp"
 
 namespace megatrain {
@@ -132,7 +133,11 @@ class Exporter {
         box.rows = box.rows.overlap(piece.rows);
         if (box.size() == 0) continue;
         std::vector<float> values = values_of(parameter, layout.ours(box));
-        if (layout.transposed) values = transposed(values, box.cols.count);
+        if (layout.transposed) {
+          const std::vector<float> ours = values;
+          copy_matrix(box.cols.count, box.rows.count, true, values.data(),
+                      [&](int64_t row, int64_t col) { return ours[row * box.rows.count + col]; });
+        }
         const float* value = values.data();
         for (int64_t row = box.rows.first; row < box.rows.end(); ++row) {
           T* out = &stored[(row - piece.rows.first) * width + box.cols.first];

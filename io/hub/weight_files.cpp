@@ -1,10 +1,10 @@
 #include "io/hub/weight_files.hpp"
 
-#include <unistd.h>
-
+#include <cstring>
 #include <set>
 
 #include "core/half.hpp"
+#include "io/hub/copy_matrix.hpp"
 #include "io/json.hpp"
 
 namespace megatrain {
@@ -12,25 +12,10 @@ namespace {
 
 using nlohmann::json;
 
-void read_at(const Descriptor& file, const fs::path& path, int64_t offset, std::span<std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t done = pread(file.number(), bytes.data(), bytes.size(), offset);
-    if (done <= 0)
-      throw InputError("{}: cannot be read: {}.", path.string(), done == 0 ? "it has been cut" : system_error_text());
-    bytes = bytes.subspan(done);
-    offset += done;
-  }
-}
-
 std::string read_header(const fs::path& path, int64_t file_bytes) {
-  const Descriptor file(path);
-  const auto first = [&](int64_t count) {
-    std::string bytes(count, '\0');
-    read_at(file, path, 0, std::as_writable_bytes(std::span(bytes)));
-    return bytes;
-  };
-  const std::string length = first(std::min<int64_t>(file_bytes, 8));
-  return first(safetensors_header_bytes(std::as_bytes(std::span(length)), file_bytes, path.string()));
+  const MappedFile file(path);
+  const auto length = std::as_bytes(std::span(file.bytes().substr(0, 8)));
+  return std::string(file.bytes().substr(0, safetensors_header_bytes(length, file_bytes, path.string())));
 }
 
 std::string shell_word(std::string_view text) {
@@ -63,19 +48,19 @@ json read_weight_map(const fs::path& index) {
 
 }  // namespace
 
-std::vector<float> FolderTensor::read(const Rectangle& box) const {
+std::vector<float> FolderTensor::read(const Rectangle& box, bool transpose) const {
   std::vector<float> values(box.size());
   if (values.empty()) return values;
-  const Descriptor opened(file);
-  const int64_t width = shape.back();
-  const int64_t run = box.cols.count == width ? box.size() : box.cols.count;
+  const MappedFile mapped(file);
+  if (mapped.size() < bytes.end()) throw InputError("{}: cannot be read: it has been cut.", file.string());
   with_type(dtype().value_or(DType::fp32), [&]<class T>(T) {
-    std::vector<T> stored(run);
-    for (int64_t i = 0; i * run < box.size(); ++i) {
-      const int64_t element = (box.rows.first + i) * width + box.cols.first;
-      read_at(opened, file, bytes.first + element * int64_t{sizeof(T)}, std::as_writable_bytes(std::span(stored)));
-      std::transform(stored.data(), stored.data() + run, &values[i * run], [](T value) { return widen(value); });
-    }
+    const int64_t row_bytes = shape.back() * int64_t{sizeof(T)};
+    const std::byte* corner = mapped.data() + bytes.first + box.rows.first * row_bytes + box.cols.first * sizeof(T);
+    copy_matrix(box.rows.count, box.cols.count, transpose, values.data(), [=](int64_t row, int64_t col) {
+      T value;  // the format does not align its tensors
+      std::memcpy(&value, corner + row * row_bytes + col * sizeof(T), sizeof value);
+      return widen(value);
+    });
   });
   return values;
 }

@@ -16,8 +16,8 @@ constexpr int64_t most_piece_elements = 1 << 22;
 struct FolderTensor : StoredTensor {
   fs::path file;
 
-  /// A rectangle of an fp32, fp16 or bf16 matrix or vector, row by row. It reads no other bytes.
-  std::vector<float> read(const Rectangle& box) const;
+  /// A rectangle of an fp32, fp16 or bf16 matrix or vector, row by row or else column by column.
+  std::vector<float> read(const Rectangle& box, bool transpose = false) const;
 };
 
 /// The tensors of a folder's one file, or of all that its index names. Rank 0 reads the headers for all.
