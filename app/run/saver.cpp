@@ -28,7 +28,7 @@ std::string Saver::make_copy(const std::vector<StateTensor>& tensors) {
   const int64_t bytes = Snapshot::bytes_of_copy(tensors);
   const int64_t model = job_.devices.chosen() == DeviceChoice::cpu ? job_.memory.total() : 0;
   const int64_t on_node = job_.grid.node.all_reduce(bytes + model);
-  const std::string no_room = fmt::format("a copy of {} a rank does not fit in host memory", format_bytes(bytes));
+  std::string no_room = fmt::format("a copy of {} a rank does not fit in host memory", format_bytes(bytes));
   if (!job_.config.checkpoint.background) return "checkpoint.background is false";
   if (!mpi_allows_threads()) return "this MPI lacks MPI_THREAD_MULTIPLE";
   if (on_node > host_memory_bytes() / 4 * 3) return no_room;

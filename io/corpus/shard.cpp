@@ -14,6 +14,7 @@ template <class T>
 void widen(std::string_view bytes, int64_t bias, std::span<int32_t> ids) {
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 id is a number
     const auto id = static_cast<int64_t>(value_at<T>(bytes, i * int64_t{sizeof(T)}));
     ids[i] = static_cast<int32_t>(std::clamp(id, -most, most) - bias);
   }
