@@ -10,7 +10,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("MEGATRAIN", REPOSITORY / "build/megatrain")).resolve()
-HANG_SECONDS = 120
+HANG_SECONDS = int(os.environ.get("MEGATRAIN_HANG_SECONDS", "120"))  # a launch that takes longer has hung
 
 FINISHED = 0
 FAILED = 1
