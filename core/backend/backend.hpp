@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <string>
+#include <typeinfo>
 
 #include "core/backend/operations.hpp"
 #include "core/function_ref.hpp"
@@ -32,6 +33,8 @@ class Stream : Immovable {
   virtual void synchronize() = 0;
   /// Memory for one operation's temporaries. The next call may reuse or move it.
   virtual void* scratch(int64_t bytes) = 0;
+  /// On a dry stream, takes the place of running a kernel of this type.
+  virtual void rehearse(const std::type_info& /*type*/, const void* /*kernel*/) {}
 
  private:
   Device device_;

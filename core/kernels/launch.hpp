@@ -8,7 +8,7 @@ namespace megatrain {
 template <class Kernel>
 void launch(Stream& stream, const Kernel& kernel) {
   switch (stream.device()) {
-    case Device::dry: break;
+    case Device::dry: stream.rehearse(typeid(Kernel), &kernel); break;
     case Device::cpu: kernel.template run<Device::cpu>(stream); break;
     case Device::guarded: kernel.template run<Device::guarded>(stream); break;
     case Device::cuda:
