@@ -29,6 +29,21 @@ Id open_by_name(const fs::path& path, const Group* group, FunctionRef<hid_t(cons
   return Id(open(fmt::format("/proc/self/fd/{}", file.number()).c_str(), access));
 }
 
+struct Cause {
+  std::string reason = "an HDF5 call failed";
+  bool is_the_systems = false;
+};
+
+/// HDF5 puts what the system said among the time, the descriptor and the buffer's address.
+Cause cause_of(const H5E_error2_t& error) {
+  constexpr std::string_view lead = "error message = '";
+  const std::string_view text = error.desc;
+  const size_t at = text.rfind(lead);
+  if (at == std::string_view::npos) return {error.desc, error.min_num == H5E_MPIERRSTR};
+  const std::string_view rest = text.substr(at + lead.size());
+  return {std::string(rest.substr(0, rest.find('\''))), true};
+}
+
 Id text_type(size_t bytes) {
   Id type(H5Tcopy(H5T_C_S1));
   check(H5Tset_size(type, bytes));
@@ -40,13 +55,14 @@ Id text_type(size_t bytes) {
 
 int64_t check(int64_t status) {
   if (status >= 0) return status;
-  std::string reason = "an HDF5 call failed";
-  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+  Cause cause;
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* kept) {
+    if (depth == 0 && error->desc != nullptr) *static_cast<Cause*>(kept) = cause_of(*error);
     return herr_t{0};
   };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
-  throw Error("{}", reason);
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  if (cause.is_the_systems) throw SystemError("{}", cause.reason);
+  throw Error("{}", cause.reason);
 }
 
 bool has_signature(const fs::path& path) {

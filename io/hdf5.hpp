@@ -18,6 +18,12 @@ class Error : public Failure {
   using Failure::Failure;
 };
 
+/// The system could not open, read or write the file, which says nothing of its contents.
+class SystemError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Gives `status`, unless it is negative.
 int64_t check(int64_t status);
 

@@ -42,7 +42,10 @@ std::string Devices::open_gpus([[maybe_unused]] const ProcessGrid& grid, [[maybe
     std::string obstacle;
     try {
       if (grid.world.size() > 1) require_nccl();
-      backend_ = make_cuda_backend(*choice.gpu, notify);
+      backend_ = make_cuda_backend(*choice.gpu, notify, [&world = grid.world](FunctionRef<void()> wait) {
+        const Waiting waiting(world, "the GPU work");
+        wait();
+      });
     } catch (const Failure& error) {
       obstacle = fmt::format("rank {} cannot use its {}: {}", grid.world.rank(), choice.gpu->name, error.what());
     }

@@ -1,18 +1,18 @@
 #include "app/output/log.hpp"
 
 #include <fmt/chrono.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <climits>
 #include <utility>
 
 namespace megatrain {
 namespace {
 
 constexpr const char* clear_line = "\r\x1b[K";
-
-/// A job outlives its terminal or pipe, as the log file has the same lines.
-void show(std::string_view text) noexcept { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
+constexpr int patience_ms = 1000;
 
 }  // namespace
 
@@ -24,11 +24,25 @@ void Log::keep_in(const fs::path& path) {
   file_->flush();
 }
 
+/// A job outlives its terminal or pipe, and does not wait on one that has stopped, as the log file has the same lines.
+void Log::show(std::string_view text) noexcept {
+  for (size_t at = 0; at < text.size(); at += PIPE_BUF) {  // a pipe that is ready takes that much without blocking
+    pollfd output{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+    is_blocked_ = file_ && poll(&output, 1, is_blocked_ ? 0 : patience_ms) == 0;
+    if (is_blocked_) return;
+    const std::string_view piece = text.substr(at, PIPE_BUF);
+    static_cast<void>(std::fwrite(piece.data(), 1, piece.size(), stderr));
+  }
+}
+
 void Log::write(const std::string& line, bool aloud) {
   if (!speaks_) return;
   if (aloud) {
     end_status();
-    show(line + '\n');
+    show(unshown_ == 0
+             ? line + '\n'
+             : fmt::format("(Output was blocked. Lines that are only in log.txt: {}.)\n{}\n", unshown_, line));
+    unshown_ = is_blocked_ ? unshown_ + 1 : 0;
   }
   const std::time_t now = std::time(nullptr);
   std::tm local{};

@@ -34,10 +34,13 @@ class Log : Immovable {
 
  private:
   void write(const std::string& line, bool aloud);
+  void show(std::string_view text) noexcept;
 
   bool speaks_;
   bool on_terminal_;
   bool status_showing_ = false;
+  bool is_blocked_ = false;  ///< standard error did not take the last text
+  int64_t unshown_ = 0;      ///< the lines that it has missed since it last took one
   std::string unsaved_;
   std::optional<OutputFile> file_;
 };

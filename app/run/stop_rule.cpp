@@ -17,12 +17,22 @@ StopRule::StopRule(const Group& world, const Config& config, Stopwatch age)
   }
 }
 
+bool StopRule::is_late(double needed) const {
+  // The job's clock began before this program's, and its ranks take a while to end.
+  const double slack = std::min(allowed_ / 10, 30.0);
+  return age_.seconds() + 1.5 * needed + slack > allowed_;
+}
+
+bool StopRule::has_time_for(double needed) const {
+  bool late = is_late(needed);
+  world_.broadcast(late);
+  return !late;
+}
+
 void StopRule::vote(Votes& votes, double needed) {
   votes.signal = noted_stop_signal() != 0 ? 1 : 0;
   if (!world_.is_root()) return;
-  // The job's clock began before this program's, and its ranks take a while to end.
-  const double slack = std::min(allowed_ / 10, 30.0);
-  votes.time_limit = age_.seconds() + 1.5 * needed + slack > allowed_ ? 1 : 0;
+  votes.time_limit = is_late(needed) ? 1 : 0;
   if (since_look_.seconds() < 0.25) return;  // a shared file system is slow to ask
   since_look_.restart();
   std::error_code unreachable;

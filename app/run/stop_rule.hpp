@@ -18,12 +18,16 @@ class StopRule {
 
   /// Casts this rank's votes. `needed` is the seconds that it would take to go on for one more step and then stop.
   void vote(Votes& votes, double needed);
+  /// Collective. Whether the time limit leaves room for that, between steps.
+  bool has_time_for(double needed) const;
   /// What the summed votes after `step` mean; `running` if the job goes on.
   Outcome decide(const Votes& votes, int64_t step) const;
   /// Collective. Such as "Stopped by SIGTERM".
   std::string describe(Outcome outcome) const;
 
  private:
+  bool is_late(double needed) const;
+
   const Group& world_;
   const Config& config_;
   Stopwatch age_, since_look_;

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-// SIGUSR1, SIGURG, SIGTERM and SIGINT ask a training job to save and stop.
+// SIGUSR1, SIGURG, SIGHUP, SIGTERM and SIGINT ask a training job to save and stop. Under nohup SIGHUP stays ignored.
 namespace megatrain {
 
 /// From now on they are only noted, except for a second SIGINT. A write past a file-size limit, or to a closed pipe,

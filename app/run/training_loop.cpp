@@ -94,8 +94,14 @@ class TrainingLoop : Immovable {
       save_is_due_ = save_is_due_ || votes.save_is_due > 0 || is_multiple_of(config_.checkpoint.every.steps) ||
                      is_multiple_of(config_.checkpoint.keep_every);
       save(validates(step()) ? validate() : std::nan(""), last || (save_is_due_ && !is_diverging));
-      if (last) return outcome;
+      if (last && !(outcome == Outcome::time_limit && has_time_after_all())) return outcome;
     }
+  }
+
+  /// The margin may have rested on a guess at the time of a save, which the stop's own save replaces.
+  bool has_time_after_all() {
+    saver_.finish();
+    return stop_rule_.has_time_for(seconds_to_stop(step_seconds_));
   }
 
   bool is_multiple_of(int64_t period) const { return period > 0 && step() % period == 0; }
@@ -107,15 +113,19 @@ class TrainingLoop : Immovable {
     Votes votes{.save_is_due = world_.is_root() && every > 0 && since_save_.seconds() >= every ? 1.0 : 0.0,
                 .still_saving = saver_.is_busy() ? 1.0 : 0.0,
                 .compare_speeds = slow_ranks_.comparison_is_due() ? 1.0 : 0.0};
-    const double a_step = std::max(step_seconds_, since_step_.seconds());
+    stop_rule_.vote(votes, seconds_to_stop(std::max(step_seconds_, since_step_.seconds())));
+    return votes;
+  }
+
+  /// For the next two steps, any validation in them and a save.
+  double seconds_to_stop(double a_step) const {
     // Until one is measured: a forward pass is under half of a step.
     const auto scored = static_cast<double>(std::min(job_.data.valid().size(), config_.eval.samples));
     const double a_validation =
         validation_seconds_.value_or(a_step / 2 * scored / static_cast<double>(config_.batch.sequences));
     double needed = 2 * a_step + saver_.seconds_for_another();
     for (const int64_t coming : {step() + 1, step() + 2}) needed += validates(coming) ? a_validation : 0;
-    stop_rule_.vote(votes, needed);
-    return votes;
+    return needed;
   }
 
   void record(const StepResult& result, double seconds, double speed) {

@@ -49,9 +49,10 @@ bool is_pageable(const void* data) {
 /// for the GPU only in `wait_for`, which keeps asking the side streams how they are.
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Gpu& gpu, Notify notify)
+  CudaBackend(const Gpu& gpu, Notify notify, AroundWait around_wait)
       : Backend(Device::cuda),
         gpu_(gpu),
+        around_wait_(std::move(around_wait)),
         stream_(open_gpu(gpu)),
         gemm_(std::make_unique<CublasGemm>(CublasLibrary::load(), *this, handle())),
         attention_(std::make_unique<FusedAttention>(*this, gpu.capability, std::move(notify))) {}
@@ -130,11 +131,13 @@ class CudaBackend final : public Backend {
 
   void wait_for(int64_t mark) {
     cudaError_t status = cudaSuccess;
-    while ((status = cudaEventQuery(marks_.at(mark))) == cudaErrorNotReady) {
-      cudaGetLastError();  // or the next kernel launch could report "not ready" as its own error
-      for (const auto& [side, check] : checks_) check();
-      std::this_thread::yield();
-    }
+    around_wait_([&] {
+      while ((status = cudaEventQuery(marks_.at(mark))) == cudaErrorNotReady) {
+        cudaGetLastError();  // or the next kernel launch could report "not ready" as its own error
+        for (const auto& [side, check] : checks_) check();
+        std::this_thread::yield();
+      }
+    });
     check_cuda(status, "Work on the GPU");
   }
 
@@ -149,6 +152,7 @@ class CudaBackend final : public Backend {
   bool may_be_stuck() const { return has_peers_ && std::uncaught_exceptions() > 0; }
 
   Gpu gpu_;
+  AroundWait around_wait_;
   CudaStream stream_;
   Marks marks_{marks_ahead + 1};
   std::map<const SideStream*, std::function<void()>> checks_;
@@ -186,8 +190,8 @@ class CudaSideStream final : public SideStream {
 
 cudaStream_t handle_of(Stream& stream) { return static_cast<CudaBackend&>(stream).handle(); }
 
-std::unique_ptr<Backend> make_cuda_backend(const Gpu& gpu, Notify notify) {
-  return std::make_unique<CudaBackend>(gpu, std::move(notify));
+std::unique_ptr<Backend> make_cuda_backend(const Gpu& gpu, Notify notify, AroundWait around_wait) {
+  return std::make_unique<CudaBackend>(gpu, std::move(notify), std::move(around_wait));
 }
 
 std::unique_ptr<SideStream> make_side_stream(Backend& backend) {

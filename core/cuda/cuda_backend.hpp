@@ -12,8 +12,12 @@ namespace megatrain {
 /// Takes a sentence for the person who runs the program.
 using Notify = std::function<void(const std::string&)>;
 
+/// Runs a wait for the GPU, which keeps a core busy and so must not be taken for work.
+using AroundWait = std::function<void(FunctionRef<void()> wait)>;
+
 /// Makes `gpu` the calling thread's. Throws a Failure if it cannot be used.
-std::unique_ptr<Backend> make_cuda_backend(const Gpu& gpu, Notify notify = {});
+std::unique_ptr<Backend> make_cuda_backend(
+    const Gpu& gpu, Notify notify = {}, AroundWait around_wait = [](FunctionRef<void()> wait) { wait(); });
 
 /// A stream for work that depends on other ranks, and runs beside the back end's own.
 class SideStream : Immovable {

@@ -11,12 +11,16 @@ namespace megatrain {
 
 namespace {
 
-/// Runs `read` on every rank, and makes an HDF5 error on any of them a DamagedCheckpoint on all.
+/// Runs `read` on every rank, and makes an HDF5 error on any of them a DamagedCheckpoint on all. The system's errors
+/// may pass, so they are plain failures.
 void read_together(const Group& group, const fs::path& path, FunctionRef<void()> read) {
   std::string damage;
   group.together([&] {
     try {
       read();
+    } catch (const hdf5::SystemError& error) {
+      throw Failure("{}: cannot be read: {}. Try again, and if that lasts, rename it so that it is passed over.",
+                    path.string(), error.what());
     } catch (const hdf5::Error& error) {
       damage = error.what();
     }

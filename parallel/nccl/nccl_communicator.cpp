@@ -21,11 +21,12 @@ ncclDataType_t type_of(const Tensor& tensor) {
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(const Group& group, const NcclLibrary& nccl, std::unique_ptr<SideStream> side)
-      : Communicator(group.rank(), group.size()), nccl_(nccl), side_(std::move(side)) {
+      : Communicator(group.rank(), group.size()), group_(group), nccl_(nccl), side_(std::move(side)) {
     // The id holds the address at which its maker awaits the others, so nobody has to name a host or a port.
     ncclUniqueId id{};
     group.on_root([&] { nccl_.check(nccl_.ncclGetUniqueId(&id), "ncclGetUniqueId"); });
     group.broadcast(id);
+    const Waiting waiting(group, "the NCCL start-up");
     nccl_.check(nccl_.ncclCommInitRank(&comm_, size(), id, rank()), "ncclCommInitRank");
     side_->watch([this] { poll(); });
   }
@@ -88,10 +89,12 @@ class NcclCommunicator final : public Communicator {
   Ticket start(Stream& stream, const char* call, const Post& post) {
     poll();
     side_->follow(stream);
+    const Waiting waiting(group_, "an NCCL call");  // the first of each kind spins until its peers have connected
     nccl_.check(post(side_->handle()), call);
     return side_->mark();
   }
 
+  const Group& group_;
   NcclLibrary nccl_;
   std::unique_ptr<SideStream> side_;
   ncclComm_t comm_ = nullptr;

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_tensors_bit_equal
-from program import WRONG_INPUT, inspect, megatrain
+from program import FAILED, WRONG_INPUT, inspect, megatrain
 from proteins import fasta
 from workspace import read_tensors
 
@@ -95,6 +95,16 @@ def test_a_damaged_newest_checkpoint_is_named_and_set_aside_and_the_one_before_i
     assert "Resuming after step 3" in told
     assert run.checkpoint(6).with_suffix(".h5.damaged").read_bytes() == damaged
     assert_runs_bit_equal(run, baseline(ranks=2))
+
+
+def test_a_read_error_ends_the_job_and_sets_nothing_aside(run):
+    run.train_until(6, "checkpoint.every=3")
+    sound = run.checkpoint(6).rename(run.folder / "sound.h5")
+    run.checkpoint(6).symlink_to("/proc/self/mem")  # reading its first page gives EIO
+    assert run.train(ranks=2, status=FAILED).count(f"{run.checkpoint(6)}: cannot be read: Input/output error.") == 1
+    assert run.saved_steps() == [3, 6]
+    sound.replace(run.checkpoint(6))
+    assert "Resuming after step 6" in run.train()
 
 
 def test_a_checkpoint_that_is_set_aside_never_replaces_an_earlier_one(run):

@@ -1,14 +1,17 @@
 """Signals, the STOP file and the clock end a job at a step boundary, and the run folder says which did."""
 
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
 from agreement import assert_runs_bit_equal
 from jobs import ENDLESS, running, status_of
 from program import HANG_SECONDS, STOPPED_EARLY, WRONG_INPUT, inspect, started
+from workspace import NO_VALIDATION
 
 
 def assert_stopped_with_a_checkpoint(run, outcome: str) -> int:
@@ -20,7 +23,13 @@ def assert_stopped_with_a_checkpoint(run, outcome: str) -> int:
 
 @pytest.mark.parametrize(
     ("number", "rank", "ranks"),
-    [(signal.SIGUSR1, 1, 2), (signal.SIGURG, 0, 2), (signal.SIGTERM, 2, 3), (signal.SIGINT, 0, 1)],
+    [
+        (signal.SIGUSR1, 1, 2),
+        (signal.SIGURG, 0, 2),
+        (signal.SIGTERM, 2, 3),
+        (signal.SIGINT, 0, 1),
+        (signal.SIGHUP, 1, 2),
+    ],
 )
 def test_a_signal_at_one_rank_saves_and_stops_them_all(run, number, rank, ranks):
     with running(run, ENDLESS, ranks=ranks) as job:
@@ -39,6 +48,31 @@ def test_ctrl_c_saves_though_it_has_ended_the_reader_of_the_output(run):
         assert process.wait(HANG_SECONDS) == STOPPED_EARLY
     assert_stopped_with_a_checkpoint(run, "signal")
     assert "Stopped by SIGINT" in (run.folder / "log.txt").read_text()
+
+
+def test_under_nohup_a_hang_up_does_nothing(run):
+    with running(run, ENDLESS, launcher=["nohup"]) as job:
+        job.wait_until_told("step 1/")
+        job.signal(0, signal.SIGHUP)
+        metrics = run.folder / "metrics.jsonl"
+        lines = metrics.read_text().count("\n")
+        job.wait_for(lambda: metrics.read_text().count("\n") > lines + 5)
+        job.signal(0, signal.SIGUSR1)
+        assert "Stopped by SIGUSR1" in job.end(STOPPED_EARLY)
+
+
+def test_a_job_whose_output_is_blocked_still_saves_and_stops(run):
+    with started(*run.arguments, ENDLESS, cwd=run.workspace.folder) as process:
+        assert process.stderr is not None
+        assert any("step 1/" in line for line in process.stderr)
+        with Path(f"/proc/{process.pid}/fd/2").open("wb", buffering=0) as pipe:
+            os.set_blocking(pipe.fileno(), False)
+            while pipe.write(b"."):
+                pass
+        process.send_signal(signal.SIGUSR1)
+        assert process.wait(HANG_SECONDS) == STOPPED_EARLY
+    assert_stopped_with_a_checkpoint(run, "signal")
+    assert "Stopped by SIGUSR1" in (run.folder / "log.txt").read_text()
 
 
 def test_other_commands_end_quietly_when_their_reader_does(run):
@@ -98,6 +132,18 @@ def test_the_time_limit_stops_the_run(run):
     assert "ahead of run.time_limit" in run.train(ENDLESS, "run.time_limit=0.5s", ranks=2, status=STOPPED_EARLY)
     step = assert_stopped_with_a_checkpoint(run, "time_limit")
     assert inspect(run.checkpoint(step))["step"] == step
+
+
+def test_only_a_save_that_was_timed_can_end_a_job_early(run):
+    limit = 3  # the guess at the save of these 230 MB leaves none of it
+    settings = ("model.vocab=400000", "run.steps=2", "batch.sequences=1", NO_VALIDATION, f"run.time_limit={limit}s")
+    begun = time.monotonic()
+    with running(run, *settings) as job:
+        job.process.wait(HANG_SECONDS)
+        saved = re.search(r"step 1  saved in ([\d.]+)s", job.told())
+    assert saved
+    margin = 1.5 * (2 * run.metric("seconds")[0] + float(saved[1]) + 0.01) + limit / 10
+    assert status_of(run) == ("finished", 2) or time.monotonic() - begun + margin > limit
 
 
 def test_slurm_s_end_time_stops_the_run_unless_it_was_past_before_the_job_began(run):

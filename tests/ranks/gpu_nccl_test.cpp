@@ -42,6 +42,7 @@ struct Process {
   bool grouping = false;
   std::vector<MPI_Request> posted;
   ncclResult_t async_error = ncclSuccess;
+  const Activity* watched = nullptr;
 };
 Process& process() {
   static Process state;
@@ -143,12 +144,13 @@ NcclLibrary stand_in() {
 }
 
 struct Bridge {
-  explicit Bridge(const Group& group = Group::world()) {
+  explicit Bridge(Group members = Group::world()) : group(std::move(members)) {
     auto side = std::make_unique<Journal>();
     journal = side.get();
     ranks = make_nccl_communicator(group, stand_in(), std::move(side));
   }
 
+  Group group;
   Bench bench{cpu, DType::fp32};
   Backend& stream = bench.backend();
   Journal* journal;
@@ -164,6 +166,20 @@ TEST_CASE("Each group meets under an NCCL id of its own") {
   const double members =
       sum(world.size(), [&](int64_t rank) { return rank % stride == world.rank() % stride ? 1 << rank : 0; });
   check_equal(bridge.bench.get(bits), Matrix::filled(1, 1, members));
+}
+
+TEST_CASE("The watchdog sees an NCCL call as a wait, and not as work") {
+  const Group world = Group::world();
+  NcclLibrary nccl = stand_in();
+  process().watched = world.activity().get();
+  nccl.ncclAllReduce = [](const void*, void*, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t, cudaStream_t) {
+    return process().watched->waiting_in != nullptr ? ncclSuccess : ncclInvalidUsage;
+  };
+  Bench bench{cpu, DType::fp32};
+  const auto ranks = make_nccl_communicator(world, nccl, std::make_unique<Journal>());
+  CHECK_NOTHROW(ranks->all_reduce(bench.backend(), bench.blank(1, 1)));
+  CHECK(world.activity()->waiting_in.load() == nullptr);
+  process() = {};
 }
 
 TEST_CASE("If the first rank cannot make an NCCL id, no rank is left waiting for it") {

@@ -218,7 +218,8 @@ TEST_CASE("NCCL on one GPU sees the work before it, and the work after it sees t
   Bench bench(cuda, DType::bf16);
   Backend& backend = bench.backend();
   const Group world = Group::world();
-  const auto alone = make_nccl_communicator(world.split(world.rank()), backend);
+  const Group own = world.split(world.rank());
+  const auto alone = make_nccl_communicator(own, backend);
   const Matrix values = bench.random(1, 1 << 16);
   const Tensor source = bench.put(values);
   const auto blank = [&] { return bench.blank(1, values.cols); };
