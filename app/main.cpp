@@ -1,6 +1,7 @@
 #include "app/command_line.hpp"
 #include "app/commands/commands.hpp"
 #include "app/commands/doctor.hpp"
+#include "app/commands/plan.hpp"
 #include "app/run/stop_signals.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "parallel/mpi/session.hpp"
@@ -20,6 +21,17 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                       "Trains a transformer, alone or under mpirun, and continues from the newest sound checkpoint.",
                       {config, overrides},
                       [&] { status = train(world, source, log); }});
+
+  PlanOptions planned;
+  commands.push_back({"plan",
+                      "Check a config without training: its memory, its step time and the best layouts",
+                      {required(config),
+                       overrides,
+                       {"--ranks N", &planned.ranks, "By default this launch's, or the fewest that the layout takes"},
+                       {"--machine NAME", &planned.machine,
+                        "summit, dgx-a100, dgx-h100 or a file; by default parallel.machine, or this one as measured"},
+                       {"--json", &planned.json, "Print one JSON object"}},
+                      [&] { plan(world, source, planned, log); }});
 
   std::string steps;
   commands.push_back(
@@ -83,11 +95,13 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
   commands.push_back({"score", "Print each sequence's log-likelihood, or the effect of mutations, as TSV",
                       arguments_of(scored), [&] { score(world, scored, log); }});
 
-  std::string folder = ".";
-  commands.push_back({"doctor",
-                      "Check a launch: ranks, hosts, cores, GPUs, link and disk speed",
-                      {{"FOLDER", &folder, "On the disk that will hold the run; the working directory by default"}},
-                      [&] { status = doctor(session, folder); }});
+  std::string folder = ".", machine_file;
+  commands.push_back(
+      {"doctor",
+       "Check a launch: ranks, hosts, cores, GPUs, link and disk speed",
+       {{"FOLDER", &folder, "On the disk that will hold the run; the working directory by default"},
+        {"--machine FILE", &machine_file, "Also time the devices, and write this machine's file for `plan`"}},
+       [&] { status = doctor(session, folder, machine_file); }});
 
   commands.push_back({"keys", "List every config key, with its default and meaning", {}, [&] {
                         if (world.is_root()) fmt::print("{}", render_reference());
@@ -100,7 +114,7 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
     throw InputError("A config file is needed: megatrain CONFIG. See megatrain --help.");
   if (command->name != "keys" && command->name != "doctor") {
     session.require_sound_launch();
-    world.together([] { require_instruction_set(); });
+    if (command->name != "plan") world.together([] { require_instruction_set(); });  // a login node may lack them
   }
   command->run();
   if (!command->name.empty() && std::fflush(stdout) != 0)

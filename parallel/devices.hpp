@@ -1,22 +1,19 @@
 #pragma once
 
-#include <memory>
-
-#include "core/cuda/cuda_backend.hpp"
 #include "parallel/process_grid.hpp"
+#include "parallel/rank_device.hpp"
 
 namespace megatrain {
 
-enum class DeviceChoice : uint8_t { automatic, cpu, cuda };
-
-/// This rank's back end, and the grid's communicators for its memory. All ranks get the same kind.
+/// This rank's back end, and the grid's communicators for its memory.
 class Devices : Immovable {
  public:
-  /// If `cuda` is asked for and any rank cannot have it, all ranks throw an InputError.
-  Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& notify = {});
+  Devices(const ProcessGrid& grid, RankDevice device);
+  Devices(const ProcessGrid& grid, DeviceChoice choice, const Notify& notify = {})
+      : Devices(grid, RankDevice(grid.world, grid.node, choice, notify)) {}
 
   const ProcessGrid& grid() const { return grid_; }
-  Backend& backend() const { return *backend_; }
+  Backend& backend() const { return *device_.backend; }
   Communicator& world() const { return *world_; }
   Communicator& tensor() const { return *tensor_; }
   Communicator& pipeline() const { return *pipeline_; }
@@ -28,21 +25,15 @@ class Devices : Immovable {
   /// What this rank has sent to other data ranks so far.
   int64_t data_bytes_sent() const { return data_bytes_sent_; }
 
-  DeviceChoice chosen() const { return backend_->device() == Device::cuda ? DeviceChoice::cuda : DeviceChoice::cpu; }
-  /// Why `automatic` chose as it did, as a clause. It is empty where the device was named.
-  const std::string& reason() const { return reason_; }
-  /// The fastest precision that every rank's hardware has.
-  DType best_precision() const { return best_precision_; }
+  DeviceChoice chosen() const { return device_.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu; }
+  const RankDevice& device() const { return device_; }
+  const std::string& reason() const { return device_.reason; }
+  DType best_precision() const { return device_.best_precision; }
 
  private:
-  /// Gives every rank a CUDA back end, or gives none and returns the obstacle.
-  std::string open_gpus(const ProcessGrid& grid, const Notify& notify);
-
   const ProcessGrid& grid_;
   int64_t data_bytes_sent_ = 0;
-  std::string reason_;
-  DType best_precision_ = DType::fp32;
-  std::unique_ptr<Backend> backend_;
+  RankDevice device_;
   std::unique_ptr<Communicator> world_, tensor_, pipeline_, data_;
   std::unique_ptr<Communicator> shards_, replicas_;  ///< null if they are all the data ranks
 };

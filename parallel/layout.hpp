@@ -1,14 +1,19 @@
 #pragma once
 
+#include <string>
+
 #include "parallel/pipeline/schedule.hpp"
 
 namespace megatrain {
 
+struct ModelConfig;
 enum class Recompute : uint8_t;  // core/model/pass.hpp
 enum class PipelineSchedule : uint8_t { one_f_one_b, interleaved, zero_bubble };
 
 /// How a run is spread over its ranks. It changes speed and memory, and never a result.
 struct Layout {
+  static constexpr int64_t most_stages = 1024;
+
   int64_t tensor = 1;
   int64_t pipeline = 1;
   PipelineSchedule schedule = PipelineSchedule::one_f_one_b;
@@ -18,6 +23,9 @@ struct Layout {
   Recompute recompute{};
   bool offload = false;
 
+  bool operator==(const Layout&) const = default;
+
+  int64_t data_ranks(int64_t ranks) const { return ranks / (tensor * pipeline); }
   /// A lone stage has no idle time for chunks or a split backward pass to fill.
   PipelineShape pipeline_shape(bool training) const {
     const bool split = schedule == PipelineSchedule::zero_bubble && pipeline > 1;
@@ -27,6 +35,9 @@ struct Layout {
                       : Backward::whole};
   }
 };
+
+/// Why `tensor` ranks cannot split the model's layers, or nothing.
+std::string tensor_fault(const ModelConfig& model, int64_t tensor);
 
 /// A rank's number within one of its groups.
 struct Coordinate {

@@ -1,12 +1,12 @@
 #include "parallel/memory_plan.hpp"
 
 #include "core/backend/dry_backend.hpp"
-#include "core/optimizer/optimizer.hpp"
+#include "core/optimizer/shard_optimizer.hpp"
 #include "parallel/pipeline/interpreter.hpp"
 
 namespace megatrain {
 
-MemoryPlan plan_memory(Backend& staging, const ReplicaConfig& config, const Place& place) {
+MemoryPlan plan_memory(const ReplicaConfig& config, const Place& place) {
   DryBackend backend;
   LocalCommunicator tensor(place.tensor.rank, place.tensor.size), pipeline(place.pipeline.rank, place.pipeline.size);
   LocalCommunicator shards(place.shard.rank, place.shard.size), replicas(place.replica.rank, place.replica.size), tied;
@@ -16,7 +16,7 @@ MemoryPlan plan_memory(Backend& staging, const ReplicaConfig& config, const Plac
   Interpreter interpreter(backend, config, share, parameters, links,
                           Interpreter::count_arenas(config, pipeline.rank()));
 
-  StagedBatch largest(staging, config.model, config.micro_tokens, tensor.rank(), tensor.size());
+  StagedBatch largest(backend, config.model, config.micro_tokens, tensor.rank(), tensor.size());
   for (const Sample& sample : largest_samples(config.model, config.micro_tokens, tensor.size())) {
     largest.pack(std::array{&sample});
     interpreter.run({&largest, 1}, {}, std::nullopt);
@@ -25,10 +25,13 @@ MemoryPlan plan_memory(Backend& staging, const ReplicaConfig& config, const Plac
 
   const int64_t held = parameters.weights().held_elements();
   const int64_t state = optimizer_bytes(config.optimizer, held / shards.size(), held, place.data.size);
+  int64_t saved = 0;
+  for (const Shard& shard : parameters.shards()) saved += shard.elements.part(shard.copy, shard.copies).count;
   return {.weights = parameters.weights().bytes(),
           .gradients = parameters.gradients().bytes(),
           .optimizer = parameters.masters().bytes() + (config.training ? state : 0),
-          .activations = interpreter.needed()};
+          .activations = interpreter.needed(),
+          .saved = saved * (1 + std::ssize(moment_names(config.optimizer))) * size_of(DType::fp32)};
 }
 
 }  // namespace megatrain

@@ -7,8 +7,7 @@ namespace megatrain {
 ModelShare::ModelShare(const ReplicaConfig& config, const Place& place)
     : config_(config), table_(place.tensor.rank, place.tensor.size), pipeline_rank_(place.pipeline.rank) {
   const PipelineShape shape = config.layout.pipeline_shape(config.training);
-  const auto longest = static_cast<int32_t>(config.longest);
-  cuts_ = cut_stages(config.model, {longest, config.model.encoder_layers > 0 ? longest : 0}, shape);
+  cuts_ = cut_stages(config.model, config.longest, shape);
 
   std::vector<std::vector<int>> buckets;
   for (int index = 0; index < shape.stages(); ++index) {

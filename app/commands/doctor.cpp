@@ -1,6 +1,8 @@
 #include "app/commands/doctor.hpp"
 
 #include "app/doctor/report.hpp"
+#include "app/plan/machine_file.hpp"
+#include "app/plan/this_machine.hpp"
 #include "core/cpu/threads.hpp"
 #include "parallel/watchdog/watchdog.hpp"
 
@@ -20,9 +22,18 @@ Watchdog::Settings impatient() {
               }};
 }
 
+constexpr std::string_view machine_mark = "# A machine, as megatrain doctor measured it. See docs/planning.md.";
+
+/// A slip of the hand must not replace a config.
+void require_place_for_machine(const fs::path& file) {
+  require_writable_folder(fs::absolute(file).parent_path(), "the folder of --machine");
+  if (!fs::exists(file) || read_text_file(file, 1 << 20).starts_with(machine_mark)) return;
+  throw InputError("{}: exists, and is not a file that the doctor wrote. Name another.", file.string());
+}
+
 }  // namespace
 
-ExitStatus doctor(const Session& session, const fs::path& folder) {
+ExitStatus doctor(const Session& session, const fs::path& folder, const fs::path& machine_file) {
   const Group& world = session.world();
   Report report(world.is_root());
   if (const std::optional<Session::SplitLaunch> split = session.split_launch()) {
@@ -36,6 +47,7 @@ ExitStatus doctor(const Session& session, const fs::path& folder) {
     if (!fs::is_directory(folder, error))
       throw InputError("{}: is not a folder. Name one that exists, on the disk that will hold the run.",
                        folder.string());
+    if (!machine_file.empty()) require_place_for_machine(machine_file);
     whole_path = fs::canonical(folder).string();
   });
   world.broadcast(whole_path);
@@ -47,11 +59,17 @@ ExitStatus doctor(const Session& session, const fs::path& folder) {
   const CoreShare cores = share_cores(grid.node);
   const HostFindings hosts = survey_hosts(grid, cores);
   report.add(hosts);
-  const Threads threads(1);
+  const Threads threads(machine_file.empty() ? 1 : cores.threads);
   const Devices devices(grid, DeviceChoice::automatic);
   report.add(devices, hosts);
   report.add(survey_links(devices, nccl_log));
   report.add(survey_disk(grid, whole_path));
+  if (!machine_file.empty() && hosts.wrong_cpu.kinds.empty()) {
+    const Machine machine = measured_machine({world, grid.node, cores, devices.device()},
+                                             std::array{DType::bf16, DType::fp16, DType::fp32}, 1);
+    world.on_root([&] { replace_file(machine_file, fmt::format("{}\n{}", machine_mark, render_machine(machine))); });
+    report.add(machine, machine_file);
+  }
   return report.conclude() ? ExitStatus::finished : ExitStatus::wrong_input;
 }
 

@@ -6,6 +6,6 @@
 namespace megatrain {
 
 /// Describes the launch, sound or not, and the disk that `folder` is on. A problem gives `wrong_input`.
-ExitStatus doctor(const Session& session, const fs::path& folder);
+ExitStatus doctor(const Session& session, const fs::path& folder, const fs::path& machine_file);
 
 }  // namespace megatrain

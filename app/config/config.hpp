@@ -63,6 +63,8 @@ struct Config {
   StepsOr warmup;
 
   Layout parallel;
+  bool auto_layout = false;
+  std::string machine;  ///< a built-in one's name, a file, or nothing
 
   struct Checkpoint {
     StepsOr every;
@@ -86,6 +88,7 @@ struct Config {
 struct ConfigSource {
   std::string file;
   std::vector<std::string> overrides;  ///< table.key=value
+  bool needs_data = true;              ///< whether a corpus that is not there is an error
 };
 
 /// Rank 0 reads the file for all. Throws one InputError that lists everything wrong with it.

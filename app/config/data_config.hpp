@@ -22,7 +22,9 @@ struct DataConfig {
   fs::path cache;
   bool changed_ok = false;
 
-  TokenizerPair tokenizers;  ///< not a key: those that the run uses, once its data is open
+  // These are not keys.
+  TokenizerPair tokenizers;                     ///< those that the run uses, once its data is open
+  std::optional<int64_t> most_converted_bytes;  ///< see CorpusOptions
 };
 
 }  // namespace megatrain

@@ -4,7 +4,6 @@
 #include "app/config/keys.hpp"
 #include "app/config/resolve.hpp"
 #include "app/config/starting_model.hpp"
-#include "io/corpus/corpus_files.hpp"
 
 namespace megatrain {
 namespace {
@@ -142,7 +141,7 @@ class Loader : Immovable {
     displace("data.test", "data.test_fraction");
     for (const Key& key : keys_) read(key);
     resolve_config(config_, errors_);
-    if (check_files) check_inputs();
+    if (check_files) std::ranges::move(missing_inputs(config_), std::back_inserter(errors_));
     if (errors_.empty()) return config_;
     // By line, with what has none at the end.
     std::ranges::stable_sort(errors_, {}, [&](const std::string& error) {
@@ -193,21 +192,6 @@ class Loader : Immovable {
     key.reset();  // after a bad value too, so that it causes no further errors
   }
 
-  void check_inputs() {
-    const DataConfig& data = config_.data;
-    for (const auto& [key, sources] :
-         {std::pair{"data.train", &data.train}, {"data.valid", &data.valid}, {"data.test", &data.test}}) {
-      for (const DataSource& source : *sources) {
-        try {
-          if (!source.source.empty()) expand_corpus_name(source.source);
-          if (!source.is_synthetic() && !find_fairseq_folder(source.path)) expand_corpus_name(source.path);
-        } catch (const InputError& error) {
-          errors_.push_back(fmt::format("{}: {}: {}", config_.where(key), key, error.what()));
-        }
-      }
-    }
-  }
-
   Config config_;
   std::vector<Key> keys_;
   std::deque<toml::table> documents_;
@@ -229,7 +213,7 @@ Config load_config(const Group& world, const ConfigSource& source) {
   });
   loader.open_start(world);
   Config config;
-  world.together([&] { config = loader.finish(world.is_root()); });
+  world.together([&] { config = loader.finish(world.is_root() && source.needs_data); });
   return config;
 }
 

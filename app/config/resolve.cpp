@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "app/config/tables/tables.hpp"
+#include "io/corpus/corpus_files.hpp"
 
 namespace megatrain {
 
@@ -10,6 +11,30 @@ void resolve_config(Config& config, std::vector<std::string>& errors) {
   Rules rules(config, errors);
   for (const auto table : {resolve_run, resolve_model, resolve_data, resolve_optimizer, resolve_parallel})
     table(config, rules);
+}
+
+void require_micro_tokens(const Config& config, int64_t longest_sample) {
+  if (config.batch.micro_tokens == 0 || config.batch.micro_tokens >= longest_sample) return;
+  throw InputError(
+      "{}: batch.micro_tokens = {} cannot hold the longest sample, of {} tokens. Raise it, or lower data.seq_len.",
+      config.where("batch.micro_tokens"), config.batch.micro_tokens, longest_sample);
+}
+
+std::vector<std::string> missing_inputs(const Config& config) {
+  std::vector<std::string> errors;
+  const DataConfig& data = config.data;
+  for (const auto& [key, sources] :
+       {std::pair{"data.train", &data.train}, {"data.valid", &data.valid}, {"data.test", &data.test}}) {
+    for (const DataSource& source : *sources) {
+      try {
+        if (!source.source.empty()) expand_corpus_name(source.source);
+        if (!source.is_synthetic() && !find_fairseq_folder(source.path)) expand_corpus_name(source.path);
+      } catch (const InputError& error) {
+        errors.push_back(fmt::format("{}: {}: {}", config.where(key), key, error.what()));
+      }
+    }
+  }
+  return errors;
 }
 
 void resolve_length(Config& config, int64_t train_documents, const RunState& state) {

@@ -3,6 +3,7 @@
 #include "app/output/progress.hpp"
 #include "app/output/summary.hpp"
 #include "core/cpu/instruction_set.hpp"
+#include "core/precision_names.hpp"
 
 namespace megatrain {
 namespace {
@@ -127,6 +128,14 @@ void Report::add(const DiskFindings& disk) {
         fmt::format("On {}, {} {}.\nA run needs a folder that every host can write to: megatrain doctor FOLDER.",
                     who(error.first, error.count), disk.folder.string(), error.text));
   }
+}
+
+void Report::add(const Machine& machine, const fs::path& written) {
+  std::string text =
+      fmt::format("written to {}; a large GEMM's GFLOP/s a {}:", written.string(), machine.has_gpus ? "GPU" : "core");
+  for (const auto& [precision, speed] : machine.speeds)
+    text += fmt::format(" {} {:.0f}", name_of(precision), speed.rates[Rates::gemm_flops] / 1e9);
+  line("machine", text);
 }
 
 bool Report::conclude() const {

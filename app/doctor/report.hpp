@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/doctor/findings.hpp"
+#include "parallel/planner/machine.hpp"
 
 namespace megatrain {
 
@@ -13,6 +14,7 @@ class Report {
   void add(const Devices& devices, const HostFindings& hosts);
   void add(const LinkFindings& links);
   void add(const DiskFindings& disk);
+  void add(const Machine& machine, const fs::path& written);
   /// A problem keeps a run from training as meant, and a warning only slows it or leaves it unguarded.
   void add_problem(const std::string& text) { problems_.push_back(text); }
 

@@ -8,18 +8,6 @@
 namespace megatrain {
 namespace {
 
-std::string describe_grid(const Job& job) {
-  const Place& place = job.grid.place;
-  const Layout& layout = job.config.parallel;
-  std::string text = fmt::format("data {} x tensor {}", place.data.size, place.tensor.size);
-  if (place.pipeline.size > 1) text += fmt::format(" x pipeline {}", place.pipeline.size);
-  text += fmt::format(", ZeRO-{}", layout.zero);
-  if (layout.zero > 0 && place.replica.size > 1) text += " over " + counted(place.shard.size, "shard");
-  if (layout.recompute != Recompute::none)
-    text += layout.recompute == Recompute::full ? ", full recompute" : ", selective recompute";
-  return text;
-}
-
 std::string describe_pipeline(const Job& job) {
   const PipelineShape shape = job.config.parallel.pipeline_shape(true);
   std::vector<int64_t> layers;
@@ -53,22 +41,45 @@ std::string format_bytes(int64_t bytes) {
   return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);
 }
 
+std::string itemize(const MemoryPlan& memory) {
+  const int64_t offloaded = memory.activations.host_bytes();
+  return fmt::format("weights {}, gradients {}, optimizer {}, activations {}{}", format_bytes(memory.weights),
+                     format_bytes(memory.gradients), format_bytes(memory.optimizer),
+                     format_bytes(memory.activations.device_bytes()),
+                     offloaded > 0 ? fmt::format(", and {} offloaded", format_bytes(offloaded)) : "");
+}
+
+std::string describe_layout(const Layout& layout, int64_t ranks) {
+  const Place place(layout, 0, static_cast<int>(ranks));
+  std::string text = fmt::format("data {} x tensor {}", place.data.size, place.tensor.size);
+  if (place.pipeline.size > 1) text += fmt::format(" x pipeline {}", place.pipeline.size);
+  text += fmt::format(", ZeRO-{}", layout.zero);
+  if (layout.zero > 0 && place.replica.size > 1) text += " over " + counted(place.shard.size, "shard");
+  if (layout.recompute != Recompute::none)
+    text += layout.recompute == Recompute::full ? ", full recompute" : ", selective recompute";
+  return text;
+}
+
+std::string describe_model(const Config& config, int64_t parameters) {
+  const ModelConfig& model = config.model;
+  return fmt::format("{}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
+                     counted(model.heads, "head"), counted(parameters, "parameter"));
+}
+
 void say_summary(Log& log, const Job& job) {
   if (!job.grid.world.is_root()) return;
   const Config& config = job.config;
-  const ModelConfig& model = config.model;
   const Sampler& train = job.data.train();
 
-  log.say("ranks      {} ({}), {} each", counted(job.grid.world.size(), "rank"), describe_grid(job),
-          counted(job.cores.threads, "thread"));
+  log.say("ranks      {} ({}), {} each", counted(job.grid.world.size(), "rank"),
+          describe_layout(config.parallel, job.grid.world.size()), counted(job.cores.threads, "thread"));
   if (job.grid.pipeline.size() > 1) log.say("pipeline   {}", describe_pipeline(job));
   log.say("device     {}, {}; at most {} a rank", job.devices.backend().description(),
           name_of(job.replica.config().precision), format_bytes(job.fullest.total()));
   if (!job.devices.reason().empty()) log.say("           auto chose this device because {}", job.devices.reason());
   log.say("memory     {}; micro-batches of up to {}", itemize(job.fullest),
           counted(job.replica.config().micro_tokens, "token"));
-  log.say("model      {}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
-          counted(model.heads, "head"), counted(job.replica.parameter_count(), "parameter"));
+  log.say("model      {}", describe_model(config, job.replica.parameter_count()));
   job.data.say_summary(log, config);
   log.say("run        {} of {} ({:.3g} epochs) in {}", counted(config.run.steps, "step"),
           counted(config.batch.sequences, "sequence"),

@@ -1,69 +1,60 @@
 #include "app/run/job.hpp"
 
 #include "app/config/resolve.hpp"
+#include "app/output/progress.hpp"
 #include "app/output/summary.hpp"
+#include "app/plan/workloads.hpp"
+#include "parallel/host_memory.hpp"
 
 namespace megatrain {
 namespace {
 
-ProcessGrid make_grid(const Group& world, const Config& config) {
-  require_layout(config, world.size());
-  return ProcessGrid(world, config.parallel);
+Config with_sound_layout(Config config, const Group& world) {
+  if (!config.auto_layout) require_layout(config, world.size());
+  return config;
 }
 
-ReplicaConfig replica_config(const Job& job, int64_t micro_tokens, bool training) {
-  const Config& config = job.config;
-  return {.model = config.model,
-          .layout = config.parallel,
-          .precision = config.run.precision.value_or(job.devices.best_precision()),
-          .training = training,
-          .seed = {static_cast<uint64_t>(config.run.seed)},
-          .micro_tokens = std::min(micro_tokens, config.batch.sequences * job.data.longest_sample()),
-          .longest = job.data.longest_segment(),
-          .most_samples = config.batch.sequences,
-          .optimizer = config.optimizer,
-          .loss = config.loss};
-}
-
-MemoryPlan plan_for(const Job& job, int64_t micro_tokens, bool training) {
-  return plan_memory(job.devices.backend(), replica_config(job, micro_tokens, training), job.grid.place);
-}
-
-/// About a data rank's tokens in a step, judged by the run's first samples.
-int64_t tokens_a_data_rank(const Job& job) {
-  constexpr int64_t judged = 256;
-  int64_t tokens = 0;
-  job.grid.world.on_root([&] {
-    for (int64_t i = 0; i < judged; ++i) tokens += job.data.train().lengths(i).tokens();
-  });
-  job.grid.world.broadcast(tokens);
-  return ceil_div(tokens, judged) * ceil_div(job.config.batch.sequences, job.grid.data.size());
-}
-
-/// It depends on the kind of device and a GPU's total memory, and never on what is free, so that runs repeat.
-int64_t default_micro_tokens(const Job& job, bool training) {
-  const int64_t longest = job.data.longest_sample();
-  const bool on_gpu = job.devices.chosen() == DeviceChoice::cuda;
-  int64_t tokens = on_gpu ? 32768 : 2048;
-  if (const int stages = job.grid.pipeline.size(); stages > 1 && training)
-    tokens = std::min(tokens, ceil_div(tokens_a_data_rank(job), 8 * stages));  // idle for under an eighth of its work
-  const int64_t budget = job.devices.backend().capacity() / 100 * 85;          // the libraries need the rest
-  while (on_gpu && tokens > longest && plan_for(job, tokens, training).total() > budget) tokens /= 2;
-  return job.grid.world.all_reduce(std::max(tokens, longest), Reduce::min);
-}
-
-MemoryPlan resolve_and_plan(Job& job, bool training) {
+void choose_layout(Job& job, const Machine& machine, Log& log) {
   Config& config = job.config;
-  config.run.device = job.devices.chosen();
-  config.run.precision = config.run.precision.value_or(job.devices.best_precision());
-  int64_t& micro_tokens = config.batch.micro_tokens;
-  if (micro_tokens == 0) micro_tokens = default_micro_tokens(job, training);
-  if (micro_tokens < job.data.longest_sample()) {
-    throw InputError(
-        "{}: batch.micro_tokens = {} cannot hold the longest sample, of {} tokens. Raise it, or lower data.seq_len.",
-        config.where("batch.micro_tokens"), micro_tokens, job.data.longest_sample());
+  const auto given = layout_settings(config.parallel);
+  job.world.on_root(
+      [&] { config.parallel = make_planner(config, job.data, machine, job.world.size()).best_or_leanest(); });
+  job.world.broadcast(config.parallel);
+  const auto chosen = layout_settings(config.parallel);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const std::string key = "parallel." + given[i].first;
+    if (config.given(key) && given[i] != chosen[i])
+      log.say("Note: the automatic layout replaces {} = {} with {}.", key, given[i].second, chosen[i].second);
   }
-  return plan_for(job, micro_tokens, training);
+}
+
+const Layout& resolve_layout(Job& job, Log& log) {
+  Config& config = job.config;
+  config.run.device = job.device.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu;
+  config.run.precision = config.run.precision.value_or(job.device.best_precision);
+  require_micro_tokens(config, job.data.longest_sample());
+  if (config.auto_layout || !config.machine.empty()) {
+    const Machine machine = nominal_machine(job.launch(), config.machine);
+    if (config.auto_layout) choose_layout(job, machine, log);
+  }
+  return config.parallel;
+}
+
+ReplicaConfig resolve_replica(Job& job, bool training) {
+  Config& config = job.config;
+  const Layout& layout = config.parallel;
+  const int ranks = job.world.size();
+  Workload workload = describe_workload(config, job.data, config.run.precision.value_or(DType::fp32), training);
+  if (layout.pipeline > 1 && config.batch.micro_tokens == 0) {
+    job.world.on_root([&] { add_samples(workload, job.data.train()); });
+    job.world.broadcast(workload.mean_tokens);
+  }
+  const int64_t gpu_bytes = job.device.is_gpu() ? job.device.backend->capacity() : 0;
+  const int64_t tokens = workload.micro_tokens(layout, ranks, gpu_bytes, [&](int64_t tried, int64_t budget) {
+    return plan_memory(workload.on(layout, ranks, tried), job.grid.place).total() > budget;
+  });
+  config.batch.micro_tokens = job.world.all_reduce(tokens, Reduce::min);
+  return workload.on(layout, ranks, config.batch.micro_tokens);
 }
 
 MemoryPlan fullest_of(const Group& world, MemoryPlan memory) {
@@ -72,16 +63,37 @@ MemoryPlan fullest_of(const Group& world, MemoryPlan memory) {
   return memory;
 }
 
-Replica make_replica(const Job& job, bool training, FunctionRef<void(const Job&)> before_model) {
-  before_model(job);
-  job.grid.world.together([&] {
-    const int64_t capacity = job.devices.backend().capacity();
-    const int64_t offloaded = job.devices.chosen() == DeviceChoice::cpu ? job.memory.activations.host_bytes() : 0;
-    if (job.memory.total() + offloaded > capacity)
-      throw InputError("{}", explain_memory(job, fmt::format("a rank has {}", format_bytes(capacity))));
+/// What would fit, as a sentence.
+std::string suggest_layout(const Job& job) {
+  const Machine machine = nominal_machine(job.launch(), job.config.machine);
+  Config config = job.config;
+  if (!config.given("batch.micro_tokens")) config.batch.micro_tokens = 0;
+  std::string text;
+  job.world.on_root([&] {
+    const std::vector<Prediction> best = make_planner(config, job.data, machine, job.world.size()).best(1);
+    text = best.empty() ? fmt::format("No layout fits {}. `megatrain plan --ranks N` tries other counts.",
+                                      counted(job.world.size(), "rank"))
+                        : fmt::format("This layout fits, in {}: {}", format_bytes(best[0].memory_bytes),
+                                      as_overrides(best[0].layout, config));
   });
+  job.world.broadcast(text);
+  return text;
+}
+
+void require_room(const Job& job) {
+  const bool on_gpu = job.device.is_gpu();
+  const int64_t capacity = on_gpu ? job.device.backend->capacity() : host_memory_bytes() / job.node.size();
+  const bool fits = job.memory.total() + (on_gpu ? 0 : job.memory.activations.host_bytes()) <= capacity;
+  const std::string cause = job.world.first_nonempty(fits ? "" : fmt::format("a rank has {}", format_bytes(capacity)));
+  if (cause.empty()) return;
+  throw InputError("{}{}", explain_memory(job, cause), job.settings.training ? '\n' + suggest_layout(job) : "");
+}
+
+Replica make_replica(const Job& job, FunctionRef<void(const Job&)> before_model) {
+  before_model(job);
+  require_room(job);
   try {
-    return {job.devices, replica_config(job, job.config.batch.micro_tokens, training), job.memory};
+    return {job.devices, job.settings, job.memory};
   } catch (const OutOfMemory& error) {
     throw OutOfMemory("{}", explain_memory(job, error.what()));
   }
@@ -89,32 +101,28 @@ Replica make_replica(const Job& job, bool training, FunctionRef<void(const Job&)
 
 }  // namespace
 
-Job::Job(const Group& world, Config settings, bool training, Log& log, FunctionRef<void(const Job&)> before_model)
-    : config(std::move(settings)),
-      grid(make_grid(world, config)),
-      cores(share_cores(grid.node)),
+Job::Job(const Group& ranks, Config given, bool training, Log& log, FunctionRef<void(const Job&)> before_model)
+    : world(ranks),
+      config(with_sound_layout(std::move(given), world)),
+      node(world.node()),
+      cores(share_cores(node)),
       threads(cores.threads),
-      devices(grid, config.run.device, [&log](const std::string& note) { log.say("{}", note); }),
+      device(world, node, config.run.device, [&log](const std::string& note) { log.say("{}", note); }),
       data(world, config, log),
-      memory(resolve_and_plan(*this, training)),
+      grid(world, resolve_layout(*this, log)),
+      devices(grid, device),
+      settings(resolve_replica(*this, training)),
+      memory(plan_memory(settings, grid.place)),
       fullest(fullest_of(world, memory)),
-      replica(make_replica(*this, training, before_model)) {}
-
-std::string itemize(const MemoryPlan& memory) {
-  const int64_t offloaded = memory.activations.host_bytes();
-  return fmt::format("weights {}, gradients {}, optimizer {}, activations {}{}", format_bytes(memory.weights),
-                     format_bytes(memory.gradients), format_bytes(memory.optimizer),
-                     format_bytes(memory.activations.device_bytes()),
-                     offloaded > 0 ? fmt::format(", and {} offloaded", format_bytes(offloaded)) : "");
-}
+      replica(make_replica(*this, before_model)) {}
 
 std::string explain_memory(const Job& job, std::string_view cause) {
   const Layout& layout = job.config.parallel;
   return fmt::format(
       "Out of memory: {}. The fullest rank needs {}: {}.\n"
-      "Activations fall with a lower batch.micro_tokens (now {}) or data.seq_len, and with parallel.recompute. The "
-      "rest "
-      "falls with more ranks, under a higher parallel.zero (now {}), parallel.tensor ({}) or parallel.pipeline ({}).",
+      "Activations fall with a lower batch.micro_tokens (now {}) or data.seq_len, and with parallel.recompute. "
+      "The rest falls with more ranks, under a higher parallel.zero (now {}), parallel.tensor ({}) or "
+      "parallel.pipeline ({}).",
       cause, format_bytes(job.fullest.total()), itemize(job.fullest), job.config.batch.micro_tokens, layout.zero,
       layout.tensor, layout.pipeline);
 }

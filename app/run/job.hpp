@@ -1,8 +1,8 @@
 #pragma once
 
+#include "app/plan/this_machine.hpp"
 #include "app/run/run_data.hpp"
 #include "core/cpu/threads.hpp"
-#include "parallel/cores.hpp"
 #include "parallel/replica.hpp"
 
 namespace megatrain {
@@ -11,22 +11,25 @@ namespace megatrain {
 struct Job : Immovable {
   /// `before_model` sees every member but `replica`, and may throw to spare its memory.
   Job(
-      const Group& world, Config settings, bool training, Log& log,
+      const Group& ranks, Config given, bool training, Log& log,
       FunctionRef<void(const Job&)> before_model = [](const Job&) {});
 
+  Launch launch() const { return {world, node, cores, device}; }
+
+  const Group& world;
   Config config;
-  ProcessGrid grid;
+  Group node;
   CoreShare cores;
   Threads threads;
-  Devices devices;
+  RankDevice device;
   RunData data;
+  ProcessGrid grid;  ///< an automatic layout depends on all of the above
+  Devices devices;
+  ReplicaConfig settings;
   MemoryPlan memory;   ///< this rank's
   MemoryPlan fullest;  ///< that of the rank that needs the most
   Replica replica;
 };
-
-/// Such as "weights 1.0 GiB, gradients 2.0 GiB, ...".
-std::string itemize(const MemoryPlan& memory);
 
 /// The message for a lack of memory: the sizes, and the keys that would help.
 std::string explain_memory(const Job& job, std::string_view cause);

@@ -68,7 +68,8 @@ void RunData::open_corpora(const Group& world, const Config& config, Log& log) {
   int64_t budget = seeks_vocab ? most_tokens_searched : most_tokens_checked;
   for (const DataInput& input : inputs_) {
     for (size_t side = 0; side < input.sides.size() && !input.is_synthetic(); ++side) {
-      CorpusOptions options{side == 0 ? data.tokenizers.target : data.tokenizers.for_source(), data.text, data.cache};
+      CorpusOptions options{side == 0 ? data.tokenizers.target : data.tokenizers.for_source(), data.text, data.cache,
+                            data.most_converted_bytes};
       options.text.aligned = input.sides.size() == 2;
       ProgressBar bar(log);
       const std::string task = "reading " + input.sides[side].names[0].filename().string();

@@ -31,7 +31,7 @@ std::string Saver::make_copy(const std::vector<StateTensor>& tensors) {
   std::string no_room = fmt::format("a copy of {} a rank does not fit in host memory", format_bytes(bytes));
   if (!job_.config.checkpoint.background) return "checkpoint.background is false";
   if (!mpi_allows_threads()) return "this MPI lacks MPI_THREAD_MULTIPLE";
-  if (on_node > host_memory_bytes() / 4 * 3) return no_room;
+  if (!has_room_for_copy(on_node, host_memory_bytes())) return no_room;
   try {
     snapshot_.emplace(job_.devices.backend(), tensors, Snapshot::Kind::copy);
   } catch (const OutOfMemory&) {

@@ -34,7 +34,8 @@ void on_each_thread(const char* label, const Body& body) {
 
 }  // namespace
 
-Threads::Threads(int count) {
+Threads::Threads(int count) : is_outermost_(!Kokkos::is_initialized()) {
+  if (!is_outermost_) return;
   omp_set_dynamic(0);
   omp_set_num_threads(count);
   // Arguments are the one way to start Kokkos that versions 3 to 5 share.
@@ -45,7 +46,9 @@ Threads::Threads(int count) {
   on_each_thread("flush_subnormals", [](int) { flush_subnormals(); });
 }
 
-Threads::~Threads() { Kokkos::finalize(); }
+Threads::~Threads() {
+  if (is_outermost_) Kokkos::finalize();
+}
 
 void flush_subnormals() {
 #ifdef __SSE__

@@ -6,11 +6,15 @@
 
 namespace megatrain {
 
-/// Kokkos and its OpenMP threads, which oneDNN shares. A process starts them once.
+/// Kokkos and its OpenMP threads, which oneDNN shares. A process starts them once, so within the life of one
+/// of these another does nothing.
 class Threads : Immovable {
  public:
   explicit Threads(int count);
   ~Threads();
+
+ private:
+  bool is_outermost_;
 };
 
 /// Gives the calling thread the arithmetic that those threads have.

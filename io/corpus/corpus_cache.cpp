@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include <utility>
+
 #include "io/corpus/convert/conversion.hpp"
 
 namespace megatrain {
@@ -60,16 +62,25 @@ fs::path cached_corpus(const Group& group, const CorpusFiles& files, const Corpu
   const Tokenizer* tokenizer = options.tokenizer.get();
   const Syntax syntax = syntax_for(files, tokenizer, options.text);
   std::string path;
-  bool is_there = false;
+  bool is_there = false, is_too_large = false;
   group.on_root([&] {
     path = options.cache / cached_name(files, syntax, tokenizer);
     PendingFile::remove_abandoned(options.cache, "");
     is_there = is_sound(path, files.paths.size());
-    if (!is_there) require_writable_folder(options.cache, "the corpus cache (data.cache)");
+    if (!is_there && options.most_converted_bytes) {
+      uintmax_t bytes = 0;
+      for (const fs::path& input : files.paths) bytes += fs::file_size(input);
+      is_too_large = std::cmp_greater(bytes, *options.most_converted_bytes);
+    }
+    if (!is_there && !is_too_large) require_writable_folder(options.cache, "the corpus cache (data.cache)");
   });
   group.broadcast(path);
   group.broadcast(is_there);
   if (is_there) return path;
+  group.broadcast(is_too_large);
+  if (is_too_large)
+    throw NotConverted("{}: is large, and not in the cache yet. `megatrain prepare CONFIG` puts it there.",
+                       files.paths.front().string());
   convert_corpus(group, files.paths, syntax, tokenizer, path, progress);
   if (group.is_root()) remove_older_states(path);
   return path;

@@ -12,6 +12,12 @@ struct CorpusOptions {
   SharedTokenizer tokenizer{};  ///< text needs one; a prepared corpus that was made with another is refused
   TextOptions text{};
   fs::path cache{};
+  std::optional<int64_t> most_converted_bytes{};  ///< larger files that are not yet in the cache give NotConverted
+};
+
+class NotConverted : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 /// What can be said before a tokenizer is chosen.

@@ -36,6 +36,8 @@ class Arenas {
   Arenas(Backend& backend, ArenaSizes sizes, Memory kind = Memory::device)
       : memory_(backend, DType::byte, sizes.count, sizes.bytes, kind), arenas_(sizes.count) {
     if (backend.device() == Device::dry) return;
+    // A host gives pages only as they are used, and a lack of them should end the first minute and not the tenth day.
+    if (kind == Memory::device) backend.zero(*memory_);
     for (int64_t i = 0; i < sizes.count; ++i) arenas_[i] = {memory_->row_range({i, 1}).data, sizes.bytes};
   }
 

@@ -29,8 +29,7 @@ std::vector<Task> order_tasks(const PipelineShape& shape, int rank, int micro_ba
     return Task{work, n / (round * shape.chunks) * round + n % round,
                 shape.stage(rank, work == Work::forward ? chunk : shape.chunks - 1 - chunk)};
   };
-  // With chunks, a second pass in hand for each later rank lets messages travel beside the work.
-  const int ahead = (shape.chunks - 1) * round + (shape.chunks > 1 ? 2 : 1) * (shape.ranks - 1 - rank);
+  const int ahead = shape.passes_ahead(rank);
   const Range all{0, int64_t{micro_batches} * shape.chunks};
   std::vector<Task> tasks;
   const auto add = [&](Work work, int n) {

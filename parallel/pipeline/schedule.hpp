@@ -23,6 +23,9 @@ struct PipelineShape {
   int stage(int rank, int chunk) const { return chunk * ranks + rank; }
   /// Micro-batches that pass a chunk together. A count that is no multiple of it leaves more idle time.
   int round() const { return chunks > 1 ? ranks : 1; }
+  /// Forward passes that a rank makes before it alternates. With chunks, a second one in hand for each later rank lets
+  /// messages travel beside the work.
+  int passes_ahead(int rank) const { return (chunks - 1) * round() + (chunks > 1 ? 2 : 1) * (ranks - 1 - rank); }
 };
 
 /// One micro-batch's activations, or their gradients, on the way to a neighbouring stage.

@@ -49,7 +49,9 @@ std::vector<Range> cut_stages(std::span<const double> costs, const PipelineShape
   return cuts;
 }
 
-std::vector<Range> cut_stages(const ModelConfig& model, SampleLengths lengths, const PipelineShape& shape) {
+std::vector<Range> cut_stages(const ModelConfig& model, int64_t longest, const PipelineShape& shape) {
+  const SampleLengths lengths{static_cast<int32_t>(longest),
+                              static_cast<int32_t>(model.encoder_layers > 0 ? longest : 0)};
   std::vector<double> costs(model.all_layers() + 1);
   for (int64_t part = 0; part < std::ssize(costs); ++part) costs[part] = forward_flops(model, part, lengths);
   return cut_stages(costs, shape);

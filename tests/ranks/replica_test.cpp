@@ -43,7 +43,7 @@ TEST_CASE("Every element has as many copies as its shard says, and they stay bit
   const ProcessGrid grid(world, layout);
   const Devices devices(grid, DeviceChoice::cpu);
   Backend& backend = devices.backend();
-  Replica replica(devices, config, plan_memory(backend, config, grid.place));
+  Replica replica(devices, config, plan_memory(config, grid.place));
   ShardedParameters& parameters = replica.parameters();
   parameters.initialize(config.seed);
   parameters.adopt_masters();

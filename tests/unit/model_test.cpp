@@ -340,7 +340,7 @@ TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]"
   const ProcessGrid grid(world);
   const Devices devices(grid, DeviceChoice::automatic);
   Backend& backend = devices.backend();
-  Replica replica(devices, config, plan_memory(backend, config, grid.place));
+  Replica replica(devices, config, plan_memory(config, grid.place));
   replica.parameters().initialize(config.seed);
   replica.parameters().adopt_masters();
   const auto optimizer = make_optimizer(backend, {.betas = {0.9, 0.98}, .eps = 1e-6}, replica.parameters().shards(),

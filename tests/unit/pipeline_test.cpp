@@ -172,7 +172,7 @@ TEST_CASE("The stage with a large head gets fewer layers") {
   ModelConfig model{.objective = Objective::causal, .layers = 12, .hidden = 768, .heads = 12, .ffn = 3072};
   model.vocab = 50257;
   model.derive();
-  CHECK(cut_stages(model, {1024}, {2}).front().count == 8);
+  CHECK(cut_stages(model, 1024, {2}).front().count == 8);
 }
 
 TEST_CASE("Chunks that do not divide the layers still leave the ranks level") {

@@ -72,7 +72,7 @@ void resolve_optimizer(Config& config, Rules& rules) {
   if (config.optimizer.kind == Kind::onebit_adam) {
     rules.require(config.freeze.steps > 0 || config.freeze.amount > 0, "optimizer.freeze_step",
                   "optimizer.freeze_step must be at least one step, as the warm-up measures the second moment.");
-    rules.require(config.parallel.zero < 2, "parallel.zero",
+    rules.require(config.parallel.zero < 2 || config.auto_layout, "parallel.zero",
                   "parallel.zero = {} shards the gradients, and 1-bit Adam needs each rank's whole gradient. Set "
                   "parallel.zero = 0 or 1, or choose another optimizer.kind.",
                   config.parallel.zero);

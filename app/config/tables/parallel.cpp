@@ -3,18 +3,25 @@
 #include "app/config/resolve.hpp"
 #include "app/config/tables/tables.hpp"
 #include "app/output/progress.hpp"
+#include "app/plan/machine_file.hpp"
 #include "core/model/pass.hpp"
 
 namespace megatrain {
 namespace {
 
-constexpr int64_t most_stages = 1024;
+constexpr int64_t most_stages = Layout::most_stages;
 
-/// Why `tensor` ranks cannot split the model's layers, or nothing.
-std::string tensor_fault(const ModelConfig& model, int64_t tensor) {
-  if (model.heads % tensor != 0) return fmt::format("does not divide the {} attention heads", model.heads);
-  if (model.kv_heads % tensor != 0) return fmt::format("does not divide the {} key and value heads", model.kv_heads);
-  return tensor > model.ffn ? fmt::format("is more than model.ffn = {}", model.ffn) : "";
+Field machine_name(std::string& member) {
+  return {fmt::format("{}, or a file", built_in_machine_names()),
+          [&member](const toml::node& node, const fs::path& base) {
+            member = lower_case(node.value_or(std::string_view()));
+            if (is_built_in_machine(member)) return true;
+            fs::path file;
+            const bool is_path = path(file).read(node, base);
+            member = file.string();
+            return is_path;
+          },
+          [&member] { return member.empty() ? "" : toml_string(member); }, true};
 }
 
 /// The tensor and pipeline sizes that fit the model and the ranks, and differ least from those asked for.
@@ -49,6 +56,10 @@ std::vector<Key> parallel_keys(Config& c) {
   Layout& layout = c.parallel;
   // clang-format off
   return {
+    {"parallel.layout", choice(c.auto_layout, {{"manual", false}, {"auto", true}}), "\"manual\"", nothing,
+     "With auto, each job takes the planner's best values of the keys from tensor to offload, in place of any given."},
+    {"parallel.machine", machine_name(c.machine), Derived{"the nearest built-in one"}, nothing,
+     "What auto plans for, and what MFU is a share of. See docs/planning.md."},
     {"parallel.tensor", integer(layout.tensor, 1, 4096), "1", report,
      "Ranks that split each layer. It must divide the query heads and the key and value heads."},
     {"parallel.pipeline", integer(layout.pipeline, 1, most_stages), "1", report,

@@ -1,0 +1,147 @@
+#include "parallel/planner/planner.hpp"
+
+#include <cmath>
+
+#include "parallel/pipeline/stage_cuts.hpp"
+#include "parallel/planner/candidates.hpp"
+
+namespace megatrain {
+namespace {
+
+/// Rounds to the sizes that micro-batches are timed at: 1 to 8, and then four an octave.
+int64_t timed_samples(double samples) {
+  const double step = std::max(std::exp2(std::floor(std::log2(samples)) - 2), 1.0);
+  return std::max<int64_t>(std::llround(std::round(samples / step) * step), 1);
+}
+
+}  // namespace
+
+const BusiestRank& Planner::busiest_rank(const Layout& layout) {
+  const int64_t data_ranks = layout.data_ranks(allocation_.ranks);
+  return busiest_.try_emplace(data_ranks, workload_, data_ranks).first->second;
+}
+
+LayoutModel Planner::model_of(const Layout& layout, int64_t micro_tokens) {
+  const PipelineShape shape = layout.pipeline_shape(true);
+  const BusiestRank& rank = busiest_rank(layout);
+  const int64_t count = rank.micro_batches(micro_tokens, shape);
+  const int64_t samples = timed_samples(static_cast<double>(rank.samples) / static_cast<double>(count));
+  const PartCosts& parts = parts_
+                               .try_emplace({layout.tensor, samples, layout.recompute}, workload_, allocation_,
+                                            layout.tensor, samples, layout.recompute)
+                               .first->second;
+  std::vector<Range>& cuts = cuts_[{shape.ranks, shape.chunks}];
+  if (cuts.empty()) cuts = cut_stages(workload_.replica.model, workload_.replica.longest, shape);
+  return {workload_, allocation_, layout, parts, cuts, count, rank.flops / static_cast<double>(count) / parts.flops};
+}
+
+Prediction Planner::predict_memory(const Layout& layout) {
+  const Machine& machine = allocation_.machine;
+  const auto ranks = static_cast<int>(allocation_.ranks);
+  const auto config_for = [&](int64_t tokens) { return workload_.on(layout, ranks, tokens); };
+  const std::vector<int> distinct = model_of(layout, workload_.longest_sample).distinct_ranks();
+  std::map<std::pair<int64_t, int>, MemoryPlan> plans;
+  const auto plan_of = [&](int64_t tokens, int stage) -> const MemoryPlan& {
+    const ReplicaConfig config = config_for(tokens);
+    const auto [plan, is_new] = plans.try_emplace({config.micro_tokens, stage});
+    if (is_new) plan->second = plan_memory(config, {layout, stage * static_cast<int>(ranks / layout.pipeline), ranks});
+    return plan->second;
+  };
+  const int64_t tokens = workload_.micro_tokens(layout, ranks, gpu_bytes(), [&](int64_t tried, int64_t budget) {
+    return std::ranges::any_of(distinct, [&](int stage) { return plan_of(tried, stage).total() > budget; });
+  });
+
+  Prediction result{.layout = layout, .micro_tokens = config_for(tokens).micro_tokens};
+  const LayoutModel model = model_of(layout, result.micro_tokens);
+  result.micro_batches = model.micro_batches();
+  result.program_bytes = std::llround(machine.reserved + (machine.has_gpus ? 0 : model.gemm_scratch_bytes()));
+  result.fits = true;
+  for (const int stage : distinct) {
+    const MemoryPlan& plan = plan_of(tokens, stage);
+    const int64_t needed = plan.total() + result.program_bytes + (machine.has_gpus ? 0 : plan.activations.host_bytes());
+    const bool has_copy = workload_.saves_from_copy && !machine.has_gpus &&
+                          has_room_for_copy(plan.total() + plan.saved, allocation_.memory_a_rank);
+    const int64_t copy = has_copy ? plan.saved : 0;
+    result.fits = result.fits && needed <= allocation_.memory_a_rank;
+    if (needed + copy < result.memory_bytes) continue;
+    result.memory = plan;
+    result.copy_bytes = copy;
+    result.memory_bytes = needed + copy;
+  }
+  return result;
+}
+
+void Planner::add_time(Prediction& prediction) {
+  prediction.step = model_of(prediction.layout, prediction.micro_tokens).time();
+  const double peak = allocation_.speed_of_rank(workload_.replica.precision).peak_flops;
+  prediction.mfu = workload_.mean_flops() * static_cast<double>(workload_.sequences()) /
+                   (prediction.step.total() * peak * static_cast<double>(allocation_.ranks));
+}
+
+Prediction Planner::predict(const Layout& layout) {
+  Prediction prediction = predict_memory(layout);
+  add_time(prediction);
+  return prediction;
+}
+
+std::vector<Planner::Candidate> Planner::rough_candidates(bool offload) {
+  std::vector<Candidate> candidates;
+  const double room = std::max(static_cast<double>(allocation_.memory_a_rank) - allocation_.machine.reserved, 1.0);
+  for_each_candidate(workload_.replica, allocation_, [&](Layout layout) {
+    layout.offload = offload;
+    const LayoutModel smallest = model_of(layout, workload_.longest_sample);
+    const auto held = [&](int64_t tokens) { return workload_.held_tokens(layout, allocation_.ranks, tokens); };
+    const int64_t tokens =
+        held(workload_.micro_tokens(layout, allocation_.ranks, gpu_bytes(), [&](int64_t tried, int64_t budget) {
+          return smallest.rough_bytes(held(tried)) > static_cast<double>(budget);
+        }));
+    const double bytes = smallest.rough_bytes(tokens);
+    candidates.push_back({layout, bytes <= room ? model_of(layout, tokens).rough_time().total() : 0, bytes / room});
+  });
+  std::ranges::stable_sort(candidates, {}, &Candidate::seconds);
+  return candidates;
+}
+
+std::vector<Prediction> Planner::best(size_t count) {
+  // Rough figures put the candidates in order. The first few of the first few grids are then predicted in full.
+  constexpr int tried_a_grid = 2;
+  constexpr size_t most_grids = 6;
+  struct Grid {
+    std::optional<Prediction> best;
+    int tried = 0;
+    double too_full = 1;  ///< a rough share of memory that proved not to fit
+  };
+  std::vector<Prediction> found;
+  for (const bool offload : {false, true}) {
+    if (offload && (!found.empty() || !allocation_.machine.has_gpus)) break;
+    std::map<std::pair<int64_t, int64_t>, Grid> grids;
+    size_t fitting = 0;
+    for (const auto& [layout, seconds, fullness] : rough_candidates(offload)) {
+      Grid& grid = grids[{layout.tensor, layout.pipeline}];
+      if (grid.tried == tried_a_grid || fullness >= grid.too_full || (!grid.best && fitting == most_grids)) continue;
+      Prediction prediction = predict_memory(layout);
+      if (!prediction.fits) {
+        grid.too_full = 0.97 * fullness;
+        continue;
+      }
+      add_time(prediction);
+      ++grid.tried;
+      fitting += grid.best ? 0 : 1;
+      if (!grid.best || prediction.step.total() < grid.best->step.total()) grid.best = prediction;
+    }
+    for (const auto& [sizes, grid] : grids) {
+      if (grid.best) found.push_back(*grid.best);
+    }
+  }
+  std::ranges::stable_sort(found, {}, [](const Prediction& one) { return one.step.total(); });
+  found.resize(std::min(found.size(), count));
+  return found;
+}
+
+Layout Planner::best_or_leanest() {
+  const std::vector<Prediction> fitting = best(1);
+  return fitting.empty() ? std::ranges::min(rough_candidates(false), {}, &Candidate::fullness).layout
+                         : fitting.front().layout;
+}
+
+}  // namespace megatrain

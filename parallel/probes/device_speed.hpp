@@ -1,0 +1,17 @@
+#pragma once
+
+#include "parallel/planner/machine.hpp"
+
+// Times the operations that training uses, on all of a back end's threads.
+namespace megatrain {
+
+/// The best FLOP/s of a large GEMM, over about `seconds`.
+double measure_peak_flops(Backend& backend, DType precision, double seconds);
+
+/// The rates that best explain the times of some small GEMMs, attentions and kernels, over about `seconds`.
+Machine::Speed measure_speed(Backend& backend, DType precision, double seconds);
+
+/// Bytes a second from the device's memory to `Memory::staging`.
+double measure_host_bandwidth(Backend& backend);
+
+}  // namespace megatrain
