@@ -18,6 +18,13 @@ void reduce_in_place(const Group& group, std::span<T> values, MPI_Datatype type,
       "MPI_Allreduce");
 }
 
+template <class T>
+void gather_in_place(const Group& group, std::span<T> values, MPI_Datatype type) {
+  const int each = static_cast<int>(values.size()) / group.size();
+  const Waiting waiting(group, "an all-gather");
+  check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, type, values.data(), each, type, group.handle()), "MPI_Allgather");
+}
+
 }  // namespace
 
 void check_mpi(int status, const char* call) {
@@ -52,6 +59,13 @@ Group Group::world() {
   return {copy, std::make_shared<Activity>()};
 }
 
+Group Group::copy() const {
+  MPI_Comm same = MPI_COMM_NULL;
+  const Waiting waiting(*this, "the making of a group");
+  check_mpi(MPI_Comm_dup(handle_, &same), "MPI_Comm_dup");
+  return {same, activity_};
+}
+
 Group Group::split(int color) const {
   MPI_Comm part = MPI_COMM_NULL;
   const Waiting waiting(*this, "the making of a group");
@@ -67,10 +81,10 @@ Group Group::node() const {
 }
 
 Group Group::for_background() const {
-  Group copy = split(0);
-  copy.activity_ = std::make_shared<Activity>();
-  copy.sleeps_ = true;
-  return copy;
+  Group same = copy();
+  same.activity_ = std::make_shared<Activity>();
+  same.sleeps_ = true;
+  return same;
 }
 
 void Group::all_reduce(std::span<uint64_t> values, Reduce how) const {
@@ -81,16 +95,16 @@ void Group::all_reduce(std::span<int64_t> values, Reduce how) const {
   reduce_in_place(*this, values, MPI_INT64_T, how);
 }
 
+void Group::all_reduce(std::span<double> values, Reduce how) const { reduce_in_place(*this, values, MPI_DOUBLE, how); }
+
 int64_t Group::all_reduce(int64_t value, Reduce how) const {
   all_reduce(std::span(&value, 1), how);
   return value;
 }
 
-void Group::all_gather(std::span<int32_t> values) const {
-  const int each = static_cast<int>(values.size()) / size_;
-  const Waiting waiting(*this, "an all-gather");
-  check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT32_T, values.data(), each, MPI_INT32_T, handle_), "MPI_Allgather");
-}
+void Group::all_gather(std::span<int32_t> values) const { gather_in_place(*this, values, MPI_INT32_T); }
+
+void Group::all_gather(std::span<double> values) const { gather_in_place(*this, values, MPI_DOUBLE); }
 
 int64_t Group::sum_before(int64_t value) const {
   int64_t sum = 0;

@@ -41,6 +41,8 @@ class Group {
   Group& operator=(Group&&) = delete;
   ~Group();
 
+  /// The same ranks. Unlike `split`, it gathers nothing from them.
+  Group copy() const;
   /// The ranks that give the same `color`, in their present order.
   Group split(int color) const;
   /// The ranks that share this one's memory.
@@ -58,9 +60,11 @@ class Group {
   /// Unsigned sums wrap.
   void all_reduce(std::span<uint64_t> values, Reduce how = Reduce::sum) const;
   void all_reduce(std::span<int64_t> values, Reduce how = Reduce::sum) const;
+  void all_reduce(std::span<double> values, Reduce how = Reduce::sum) const;
   int64_t all_reduce(int64_t value, Reduce how = Reduce::sum) const;
   /// `values` has an equal part for each rank, and comes with this rank's filled in.
   void all_gather(std::span<int32_t> values) const;
+  void all_gather(std::span<double> values) const;
   /// The sum of the lower ranks' values.
   int64_t sum_before(int64_t value) const;
   /// On rank 0, every rank's bytes in the order of the ranks. The others get none.

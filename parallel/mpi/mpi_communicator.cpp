@@ -5,6 +5,7 @@
 
 #include "core/cpu/guarded_backend.hpp"
 #include "core/half.hpp"
+#include "parallel/mpi/halving.hpp"
 
 namespace megatrain {
 namespace {
@@ -45,56 +46,61 @@ MPI_Datatype type_of(const Tensor& tensor) {
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(const Group& group, int most_elements)
-      : Communicator(group.rank(), group.size()), group_(group), comm_(group.handle()), most_elements_(most_elements) {}
+      : Communicator(group.rank(), group.size()),
+        group_(group),
+        comm_(group.handle()),
+        most_elements_(most_elements),
+        halving_(group, most_elements) {}
 
   Ticket all_reduce(Stream& stream, const Tensor& data) override {
     return start(stream, "an all-reduce", [&](Pending& pending) {
-      in_pieces(data, [&](void* piece, int count) {
-        check_mpi(MPI_Iallreduce(MPI_IN_PLACE, piece, count, type_of(data), sum_of(data), comm_, pending.add()),
+      if (is_small(data)) {
+        check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data.data, static_cast<int>(data.size()), type_of(data), sum_of(data),
+                                 comm_, pending.add()),
                   "MPI_Iallreduce");
-      });
+        return;
+      }
+      const Waiting waiting(group_, pending.name);
+      halving_.reduce_scatter(data, type_of(data), sum_of(data));
+      halving_.all_gather(data, type_of(data));
     });
   }
 
   Ticket reduce_scatter(Stream& stream, const Tensor& whole, const Tensor& part) override {
     return start(stream, "a reduce-scatter", [&](Pending& pending) {
-      if (whole.size() <= most_elements_) {
-        // In place, MPI leaves each rank's part at the start of the buffer.
-        const bool in_place = part.data == part_of(whole, rank()).data;
-        if (in_place) pending.move = {whole.data, part};
-        check_mpi(
-            MPI_Ireduce_scatter_block(in_place ? MPI_IN_PLACE : whole.data, in_place ? whole.data : part.data,
-                                      static_cast<int>(part.size()), type_of(part), sum_of(part), comm_, pending.add()),
-            "MPI_Ireduce_scatter_block");
+      if (is_small(whole)) {
+        pending.move = {whole.data, part};  // MPI leaves each rank's part at the start of the buffer
+        check_mpi(MPI_Ireduce_scatter_block(MPI_IN_PLACE, whole.data, static_cast<int>(part.size()), type_of(part),
+                                            sum_of(part), comm_, pending.add()),
+                  "MPI_Ireduce_scatter_block");
         return;
       }
-      move(part_of(whole, rank()).data, part);
-      for (int root = 0; root < size(); ++root) {
-        const bool own = root == rank();
-        in_pieces(own ? part : part_of(whole, root), [&](void* piece, int count) {
-          check_mpi(MPI_Ireduce(own ? MPI_IN_PLACE : piece, own ? piece : nullptr, count, type_of(part), sum_of(part),
-                                root, comm_, pending.add()),
-                    "MPI_Ireduce");
-        });
-      }
+      const Waiting waiting(group_, pending.name);
+      halving_.reduce_scatter(whole, type_of(whole), sum_of(whole));
+      move(own_part(whole).data, part);
     });
   }
 
   Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
     return start(stream, "an all-gather", [&](Pending& pending) {
-      move(part.data, part_of(whole, rank()));
-      if (whole.size() <= most_elements_) {
+      move(part.data, own_part(whole));
+      if (is_small(whole)) {
         check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, type_of(part), whole.data, static_cast<int>(part.size()),
                                  type_of(part), comm_, pending.add()),
                   "MPI_Iallgather");
         return;
       }
-      for (int root = 0; root < size(); ++root) post_broadcast(pending, part_of(whole, root), root);
+      const Waiting waiting(group_, pending.name);
+      halving_.all_gather(whole, type_of(whole));
     });
   }
 
   Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return start(stream, "a broadcast", [&](Pending& pending) { post_broadcast(pending, data, root); });
+    return start(stream, "a broadcast", [&](Pending& pending) {
+      in_pieces(data, [&](void* piece, int count) {
+        check_mpi(MPI_Ibcast(piece, count, type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
+      });
+    });
   }
 
   /// Sends are never buffered, as NCCL's are not, so an order that works here works there.
@@ -171,20 +177,17 @@ class MpiCommunicator final : public Communicator {
     if (from != to.data) std::memcpy(to.data, from, to.bytes());
   }
 
-  Tensor part_of(const Tensor& whole, int owner) const {
-    return whole.elements(Range{0, whole.size()}.part(owner, size()));
+  Tensor own_part(const Tensor& whole) const { return whole.elements(Range{0, whole.size()}.part(rank(), size())); }
+
+  /// Whether waiting for the peers would cost more than MPI's own collective wastes.
+  bool is_small(const Tensor& whole) const {
+    return whole.size() <= std::min<int64_t>(most_elements_, 1 << 16) && size() <= 16;
   }
 
   template <class Post>
   void in_pieces(const Tensor& data, const Post& post) const {
     for (int64_t first = 0; first < data.size(); first += most_elements_)
       post(data.elements({first, 0}).data, static_cast<int>(std::min(most_elements_, data.size() - first)));
-  }
-
-  void post_broadcast(Pending& pending, const Tensor& data, int root) const {
-    in_pieces(data, [&](void* piece, int count) {
-      check_mpi(MPI_Ibcast(piece, count, type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
-    });
   }
 
   MPI_Op sum_of(const Tensor& tensor) const {
@@ -196,6 +199,7 @@ class MpiCommunicator final : public Communicator {
   const Group& group_;
   MPI_Comm comm_;
   int64_t most_elements_;
+  Halving halving_;
   SumOperation bf16_sum_{add_halves<Bf16>};
   SumOperation fp16_sum_{add_halves<Fp16>};
   std::array<Pending, 4> pending_;  ///< few, as MPI takes temporary memory for each

@@ -72,6 +72,24 @@ TEST_CASE_METHOD(Collectives, "An exchange passes messages too large to buffer a
   check_equal(bench.get(receives[0].data), Matrix::filled(1, size, 1 + previous));
 }
 
+TEST_CASE("An all-reduce is right for any count of ranks, with fewer elements than ranks or more than a message") {
+  const Group world = Group::world();
+  const auto backend = cpu.make();
+  for (int count = 2; count <= world.size(); ++count) {
+    const Group group = world.split(world.rank() < count ? 0 : 1);
+    const int64_t ranks = group.size();
+    for (const auto& [size, most] : {std::pair{2, 1}, {count + 1, 1}, {101, 7}, {400'003, 1 << 27}}) {
+      std::vector<int64_t> values(size);
+      for (int64_t i = 0; i < size; ++i) values[i] = (i + 1) << group.rank();
+      const auto link = make_mpi_communicator(group, most);
+      link->wait(*backend, link->all_reduce(*backend, {values.data(), DType::int64, 1, size}));
+      int64_t wrong = 0;
+      for (int64_t i = 0; i < size; ++i) wrong += values[i] == ((i + 1) << ranks) - (i + 1) ? 0 : 1;
+      CHECK(wrong == 0);
+    }
+  }
+}
+
 TEST_CASE("A message of more than 2^31 elements arrives whole", "[large]") {
   constexpr int64_t size = (int64_t{1} << 31) + 5, stride = size / 64;
   const Group world = Group::world();
