@@ -118,4 +118,13 @@ void ShardedParameters::open_gradients(int bucket) {
   sharing_.links.poll();
 }
 
+// Only as many copies write as have a worthwhile piece, and the name decides which.
+Range saved_elements(const Shard& shard) {
+  constexpr int64_t least_piece = 1 << 14;
+  const int64_t writers = std::clamp<int64_t>(shard.elements.count / least_piece, 1, shard.copies);
+  const auto shift = static_cast<int64_t>(RandomKey{}.derive(shard.slice->parameter.name).bits % shard.copies);
+  const int64_t writer = (shard.copy + shift) % shard.copies;
+  return writer < writers ? shard.elements.part(writer, writers) : Range{shard.elements.first, 0};
+}
+
 }  // namespace megatrain

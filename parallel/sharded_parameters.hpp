@@ -73,4 +73,7 @@ class ShardedParameters final : public ParameterAccess, Immovable {
   std::vector<Tensor> slice_gradients_;
 };
 
+/// The elements of a shard that this rank writes to a checkpoint. Its copies share them out.
+Range saved_elements(const Shard& shard);
+
 }  // namespace megatrain

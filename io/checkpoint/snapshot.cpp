@@ -1,11 +1,11 @@
 #include "io/checkpoint/snapshot.hpp"
 
+#include "parallel/sharded_parameters.hpp"
+
 namespace megatrain {
 namespace {
 
-Range share_of(const StateTensor& tensor) {
-  return tensor.shard->elements.part(tensor.shard->copy, tensor.shard->copies);
-}
+Range share_of(const StateTensor& tensor) { return saved_elements(*tensor.shard); }
 
 }  // namespace
 

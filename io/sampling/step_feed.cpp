@@ -8,10 +8,10 @@ StepFeed::StepFeed(const Group& data_ranks, const Sampler& sampler, const Replic
     : ranks_(data_ranks),
       sampler_(sampler),
       model_(replica.config().model),
-      sequences_(sequences),
+      share_(sequences, {data_ranks.rank(), data_ranks.size()}),
+      table_(data_ranks.split(share_.table())),
       batches_{StepBatch{replica.make_micro_batches()}, StepBatch{replica.make_micro_batches()}},
-      lengths_(2 * round_up(sequences, data_ranks.size())),
-      costs_(sequences) {}
+      costs_(round_up(share_.samples().count, table_.size())) {}
 
 const StepBatch& StepFeed::prepare(int64_t first_sample) {
   StepBatch& batch = batches_[turn_++ % 2];
@@ -24,38 +24,33 @@ const StepBatch& StepFeed::prepare(int64_t first_sample) {
     }
   };
 
-  const Range looked_up = Range{0, sequences_}.chunk(ranks_.rank(), ceil_div(sequences_, ranks_.size()));
+  const int64_t first = first_sample + share_.samples().first;
+  const Range looked_up = share_.looked_up();
   attempt([&] {
-    for (int64_t i = looked_up.first; i < looked_up.end(); ++i) {
-      const SampleLengths lengths = sampler_.lengths(first_sample + i);
-      lengths_[2 * i] = lengths.input;
-      lengths_[2 * i + 1] = lengths.source;
-    }
+    for (int64_t i = looked_up.first; i < looked_up.end(); ++i)
+      costs_[i] = forward_flops(model_, sampler_.lengths(first + i));
   });
-  ranks_.all_gather(lengths_);
+  table_.all_gather(costs_);
 
-  batch.tokens = 0;
-  for (int64_t i = 0; i < sequences_; ++i) {
-    const SampleLengths lengths{lengths_[2 * i], lengths_[2 * i + 1]};
-    batch.tokens += lengths.tokens();
-    costs_[i] = forward_flops(model_, lengths);
+  const auto own = share_.own(balancer_.deal(std::span(costs_).first(share_.samples().count), table_.size()));
+  if (samples_.size() < own.size()) samples_.resize(own.size());
+  attempt([&] {
+    for (size_t i = 0; i < own.size(); ++i) sampler_.fill(first + own[i].item, samples_[i]);
+  });
+  std::array<double, 4> totals{};
+  auto& [tokens, targets, flops, errors] = totals;
+  for (size_t i = 0; i < own.size(); ++i) {
+    tokens += static_cast<double>(samples_[i].lengths().tokens());
+    targets += static_cast<double>(samples_[i].targets());
+    flops += costs_[own[i].item];
   }
-
-  size_t count = 0;
-  int64_t targets = 0;
-  attempt([&] {
-    for (const auto& [rank, index] : balancer_.deal(costs_, ranks_.size())) {
-      if (rank != ranks_.rank()) continue;
-      if (count == samples_.size()) samples_.emplace_back();
-      sampler_.fill(first_sample + index, samples_[count]);
-      targets += samples_[count++].targets();
-    }
-  });
-  std::array<int64_t, 2> totals{targets, error.empty() ? 0 : 1};
+  errors = error.empty() ? 0 : 1;
   ranks_.all_reduce(totals);
-  batch.targets = totals[0];
-  batch.error = totals[1] == 0 ? "" : ranks_.first_nonempty(error);
-  if (batch.error.empty()) batch.micro_batches.pack(std::span(samples_).first(count));
+  batch.tokens = static_cast<int64_t>(tokens);
+  batch.targets = static_cast<int64_t>(targets);
+  batch.forward_flops = flops;
+  batch.error = errors == 0 ? "" : ranks_.first_nonempty(error);
+  if (batch.error.empty()) batch.micro_batches.pack(std::span(samples_).first(own.size()));
   return batch;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/sampling/batch_share.hpp"
 #include "io/sampling/sampler.hpp"
 #include "parallel/replica.hpp"
 
@@ -10,6 +11,7 @@ struct StepBatch {
   MicroBatches micro_batches;
   int64_t tokens = 0;
   int64_t targets = 0;
+  double forward_flops = 0;
   std::string error{};  ///< if not empty, the same on all ranks: what is wrong with the data. Nothing is staged then.
 };
 
@@ -26,13 +28,13 @@ class StepFeed {
   const Group& ranks_;
   const Sampler& sampler_;
   const ModelConfig& model_;
-  int64_t sequences_;
+  BatchShare share_;
+  Group table_;
   std::array<StepBatch, 2> batches_;
   size_t turn_ = 0;
 
   Balancer balancer_;
-  std::vector<int32_t> lengths_;  ///< [samples, 2]: input and source
-  std::vector<double> costs_;
+  std::vector<double> costs_;  ///< of the table's samples, padded to an equal part a seat
   std::vector<Sample> samples_;
 };
 
