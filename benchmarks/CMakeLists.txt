@@ -1,4 +1,4 @@
-add_executable(gemm_rate gemm_rate.cpp)
-target_link_libraries(gemm_rate PRIVATE megatrain_parallel)
+add_executable(machine_rates machine_rates.cpp)
+target_link_libraries(machine_rates PRIVATE megatrain_parallel)
 add_executable(plain_write plain_write.cpp)
 target_link_libraries(plain_write PRIVATE megatrain_io)

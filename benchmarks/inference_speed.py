@@ -11,8 +11,9 @@ from pathlib import Path
 
 import huggingface_hub.utils
 
-from train_speed import CORES, HERE, TCMALLOC, run_together
+from processes import CORES, TCMALLOC, run_together
 
+HERE = Path(__file__).resolve().parent
 GPT, ROBERTA, ESM = "distilbert/distilgpt2", "FacebookAI/roberta-base", "facebook/esm2_t6_8M_UR50D"
 
 

@@ -2,17 +2,15 @@
 
 import argparse
 import json
-import os
 import shutil
 import statistics
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from processes import CORES, REPOSITORY, run_together
+from processes import AS_ROOT, CORES, REPOSITORY, run_together
 from workloads import WORKLOADS
 
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"} if os.geteuid() == 0 else {}
 SPEED_LAYOUTS = ["zero=1", f"tensor={CORES}", f"pipeline={CORES}", f"pipeline={CORES} schedule=zero-bubble", "zero=3"]
 MEMORY_LAYOUTS = [
     *((1, f"recompute={mode}") for mode in ("none", "selective", "full")),

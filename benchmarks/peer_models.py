@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from torch import nn
+from transformers.models.gpt_neo.modeling_gpt_neo import GPTNeoSelfAttention
 
-from workloads import Workload
+from workloads import LOCAL_WINDOW, Workload
 
 
 class MicroBatch(NamedTuple):
@@ -26,7 +27,7 @@ def make_config(workload: Workload) -> transformers.PreTrainedConfig:
         "max_position_embeddings": workload.seq_len + 2,
         "use_cache": False,
     }
-    ffn = 4 * workload.hidden
+    ffn = workload.ffn
     own: dict[str, dict[str, Any]] = {
         "roberta": {"intermediate_size": ffn, "type_vocab_size": 1},
         "esm": {
@@ -38,7 +39,15 @@ def make_config(workload: Workload) -> transformers.PreTrainedConfig:
             "position_embedding_type": "rotary",
             "token_dropout": True,
         },
-        "gpt2": {"activation_function": "gelu_pytorch_tanh"},  # the fused form of its own
+        "gpt2": {"n_inner": ffn, "activation_function": "gelu_pytorch_tanh"},  # the fused form of its own
+        "gpt_neo": {
+            "intermediate_size": ffn,
+            "activation_function": "gelu_pytorch_tanh",
+            "num_layers": workload.layers,
+            "attention_types": [[["global", "local"], workload.layers // 2]],
+            "window_size": LOCAL_WINDOW,
+        },
+        "llama": {"intermediate_size": ffn, "num_key_value_heads": workload.kv_heads},
         "bart": {
             "decoder_layers": workload.layers,
             "decoder_attention_heads": workload.heads,
@@ -49,12 +58,27 @@ def make_config(workload: Workload) -> transformers.PreTrainedConfig:
     return transformers.AutoConfig.for_model(workload.family, **settings, **own[workload.family])
 
 
+class FusedNeoAttention(GPTNeoSelfAttention):
+    """Transformers has no SDPA for GPT-Neo. No sample is padded."""
+
+    def _attn(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, _: Any) -> tuple[torch.Tensor, None]:
+        rows = query.size(-2)
+        mask = self.bias[:, :, :rows, :rows] if self.attention_type == "local" else None
+        return nn.functional.scaled_dot_product_attention(
+            query, key, value, mask, is_causal=mask is None, scale=1
+        ), None
+
+
 class SummedLoss(nn.Module):
     def __init__(self, workload: Workload, compiled: bool) -> None:
         super().__init__()
-        kinds = {"gpt2": transformers.AutoModelForCausalLM, "bart": transformers.AutoModelForSeq2SeqLM}
-        kind = kinds.get(workload.family, transformers.AutoModelForMaskedLM)
-        model = kind.from_config(make_config(workload), attn_implementation="sdpa")
+        task = "MaskedLM" if workload.masked else "Seq2SeqLM" if workload.family == "bart" else "CausalLM"
+        model = getattr(transformers, f"AutoModelFor{task}").from_config(
+            make_config(workload), attn_implementation="eager" if workload.family == "gpt_neo" else "sdpa"
+        )
+        for module in model.modules():
+            if isinstance(module, GPTNeoSelfAttention):
+                module.__class__ = FusedNeoAttention
         self.body, self.head = model.base_model, model.lm_head
         if workload.family == "esm":
             self.body.contact_head.requires_grad_(False)
@@ -62,7 +86,7 @@ class SummedLoss(nn.Module):
         if compiled:  # a stack's layers share one graph, which serves every shape
             for stack in [module for module in self.body.modules() if isinstance(module, nn.ModuleList)]:
                 for layer in stack:
-                    layer.compile(dynamic=workload.family != "gpt2")
+                    layer.compile(dynamic=task != "CausalLM")
 
     def head_loss(self, hidden: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return nn.functional.cross_entropy(self.head(hidden).float(), labels, reduction="sum")

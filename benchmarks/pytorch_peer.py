@@ -1,15 +1,12 @@
-"""Trains one workload in PyTorch and Transformers, and prints its speed as JSON. train_speed.py starts it.
+"""Trains one workload in PyTorch and Transformers, in a process that peer_processes.py starts.
 
 It gets the very samples that megatrain trains on, and whatever makes it faster: bf16 autocast, fused AdamW, SDPA,
 micro-batches sorted by length, the head on targets only, and tensors that are ready before the clock starts.
 """
 
-import argparse
 import contextlib
-import json
+import resource
 import time
-from collections import defaultdict
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -17,9 +14,10 @@ import transformers
 from torch import nn
 
 from peer_models import MicroBatch, SummedLoss
-from workloads import WORKLOADS, Sample
+from peer_processes import PeerResult, PeerRun
+from workloads import NO_LABEL, Sample
 
-PAD, NO_LABEL = 1, -100
+PAD = 1
 
 
 def size(sample: Sample) -> int:
@@ -61,54 +59,30 @@ def own_share(samples: list[Sample], rank: int, processes: int) -> list[Sample]:
     return shares[rank]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("samples", type=Path, help="the output of `megatrain batches`")
-    parser.add_argument("--precision", required=True)
-    parser.add_argument("--device", required=True)
-    parser.add_argument("--micro-tokens", type=int, required=True)
-    parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--compiled", action="store_true")
-    parser.add_argument("--rank", type=int, default=0)
-    parser.add_argument("--processes", type=int, default=1)
-    args = parser.parse_args()
-
-    torch.set_num_threads(args.threads)
-    model: nn.Module = SummedLoss(WORKLOADS[args.workload], args.compiled).to(args.device).train()
+def train(run: PeerRun, rank: int) -> PeerResult:
+    torch.set_num_threads(run.threads)
+    transformers.logging.set_verbosity_error()
+    model: nn.Module = SummedLoss(run.workload, run.compiled).to(run.device).train()
     without_sync = contextlib.nullcontext
-    if args.processes > 1:
-        dist.init_process_group("gloo", f"file://{args.samples}.store", rank=args.rank, world_size=args.processes)
+    if run.processes > 1:
+        dist.init_process_group("gloo", run.meeting_place.as_uri(), rank=rank, world_size=run.processes)
         model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
         without_sync = model.no_sync
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, betas=(0.9, 0.98), eps=1e-6, fused=True)
 
-    steps = defaultdict(list)
-    for line in args.samples.read_text().splitlines():
-        sample = json.loads(line)
-        steps[sample["step"]].append(sample)
-
     seconds = []
-    for samples in steps.values():
+    for samples in run.steps:
         targets = sum(label != NO_LABEL for sample in samples for label in sample["labels"])
-        batches = micro_batches(own_share(samples, args.rank, args.processes), args.micro_tokens, args.device)
+        batches = micro_batches(own_share(samples, rank, run.processes), run.micro_tokens, run.device)
         start = time.perf_counter()
         for batch in batches:
             with contextlib.nullcontext() if batch is batches[-1] else without_sync():
-                with torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"):
-                    loss = model(batch) * (args.processes / targets)
+                with torch.autocast(run.device, torch.bfloat16, enabled=run.precision == "bf16"):
+                    loss = model(batch) * (run.processes / targets)
                 loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    print(
-        json.dumps(
-            {"seconds": seconds, "version": f"PyTorch {torch.__version__}, Transformers {transformers.__version__}"}
-        )
-    )
-
-
-if __name__ == "__main__":
-    main()
+    return PeerResult(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

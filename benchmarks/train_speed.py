@@ -1,115 +1,155 @@
 """Times megatrain and PyTorch in turn, on the same samples and cores. docs/benchmarks.md has the method."""
 
 import argparse
-import ctypes.util
+import functools
+import itertools
 import json
+import os
+import shutil
 import sys
 import tempfile
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from processes import CORES, REPOSITORY, run_together
-from workloads import WORKLOADS
+from peer_processes import PeerRun, run_peer, start_server
+from processes import AS_ROOT, CORES, REPOSITORY, run_together
+from workloads import HEADLINE, WIDE, WORKLOADS
 
-HERE = Path(__file__).resolve().parent
-TCMALLOC = ctypes.util.find_library("tcmalloc_minimal")  # PyTorch is both faster and smaller on it
+GROUPS = {"headline": list(HEADLINE), "wide": list(WIDE)}
 PEER_MODES = ("eager", "compiled", "per-core")
+ONLY_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+# Clipping reads the gradient. AdamW reads it, and reads and writes the master weight and two moments.
+OPTIMIZER_BYTES = {"fp32": 32, "bf16": 34, "fp16": 34}
+COLUMNS = ["Workload", "Precision", "Tokens/s", "A rank a core", "Limit", "Of it", "PyTorch", "As", "Ratio"]
+COLUMNS += ["MiB", "PyTorch's"]
 
 
 @dataclass
 class Timing:
     name: str
-    seconds: float  # of the steps after the warm-up
+    speed: float  # tokens a second, after the warm-up
     peak_bytes: int
 
 
-class Comparison:
-    def __init__(self, workload: str, args: argparse.Namespace, folder: Path) -> None:
-        self.workload, self.args, self.folder = workload, args, folder
-        self.precision = args.precision
-        self.peer_version = ""
-        sequences = args.sequences or WORKLOADS[workload].sequences * (1 if args.device == "cpu" else 8)
-        self.command = [str(WORKLOADS[workload].write_config(folder, args.proteins))]
-        self.command += [f"run.steps={args.warmup + args.steps}", f"batch.sequences={sequences}"]
-        self.command += [f"run.device={args.device}", f"run.precision={args.precision}"]
-        self.samples = folder / "samples.jsonl"
-        steps = f"1:{args.warmup + args.steps}"
-        self.samples.write_text(run_together([[str(args.megatrain), "batches", *self.command, "--steps", steps]])[0])
-        samples = map(json.loads, self.samples.read_text().splitlines())
-        self.timed = [sample for sample in samples if sample["step"] > args.warmup]
-        self.tokens = sum(len(sample["input"]) + len(sample.get("source", [])) for sample in self.timed)
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
-    def time_megatrain(self) -> Timing:
-        _, peak = run_together([[str(self.args.megatrain), *self.command]])
-        self.precision = tomllib.loads((self.folder / "run" / "config.toml").read_text())["run"]["precision"]
-        steps = map(json.loads, (self.folder / "run" / "metrics.jsonl").read_text().splitlines())
-        return Timing("megatrain", sum(step["seconds"] for step in steps if step["step"] > self.args.warmup), peak)
+
+@functools.cache
+def machine_rates(megatrain: Path, precision: str, device: str) -> dict[str, float]:
+    command = [str(megatrain.parent / "machine_rates"), precision, "cpu" if device == "cpu" else "auto"]
+    rates: dict[str, float] = json.loads(run_together([command])[0])
+    say(f"A large {precision} GEMM: {rates['flops'] / 1e9:,.0f} GFLOP/s. Memory: {rates['bytes'] / 1e9:,.0f} GB/s.")
+    return rates
+
+
+class Comparison:
+    def __init__(self, name: str, precision: str, args: argparse.Namespace, folder: Path) -> None:
+        self.name, self.workload, self.precision, self.args, self.folder = (
+            name,
+            WORKLOADS[name],
+            precision,
+            args,
+            folder,
+        )
+        sequences = args.sequences or self.workload.sequences * (1 if args.device == "cpu" else 8)
+        steps = args.warmup + (args.steps or self.workload.steps)
+        self.command = [str(self.workload.write_config(folder, args.proteins)), f"run.steps={steps}"]
+        self.command += [f"batch.sequences={sequences}", f"run.device={args.device}", f"run.precision={precision}"]
+        lines = run_together([[str(args.megatrain), "batches", *self.command, "--steps", f"1:{steps}"]])[0]
+        samples = map(json.loads, lines.splitlines())
+        self.steps = [list(step) for _, step in itertools.groupby(samples, lambda sample: sample["step"])]
+        self.timed = list(itertools.chain(*self.steps[args.warmup :]))
+        self.tokens = sum(len(sample["input"]) + len(sample.get("source", [])) for sample in self.timed)
+        self.process_counts = [1, CORES] if args.device == "cpu" and 1 < CORES <= sequences else [1]
+
+    def timing(self, name: str, seconds: list[float], peak_bytes: int) -> Timing:
+        speed = self.tokens / sum(seconds[self.args.warmup :])
+        say(f"{self.name} in {self.precision}, {name}: {speed:,.0f} tokens/s, {peak_bytes / 2**20:,.0f} MiB")
+        return Timing(name, speed, peak_bytes)
+
+    def time_megatrain(self, ranks: int) -> Timing:
+        run = self.folder / "run"
+        shutil.rmtree(run, ignore_errors=True)
+        launcher = ["mpirun", "--oversubscribe", "-n", str(ranks)] if ranks > 1 else []
+        profile = ["run.profile=true"] if self.args.profile else []
+        _, peak = run_together([[*launcher, str(self.args.megatrain), *self.command, *profile]], AS_ROOT)
+        self.precision = tomllib.loads((run / "config.toml").read_text())["run"]["precision"]
+        if profile:
+            say((run / "log.txt").read_text())
+        seconds = [json.loads(line)["seconds"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+        return self.timing("megatrain" if ranks == 1 else f"megatrain on {ranks} ranks", seconds, peak)
 
     def time_peer(self, mode: str, micro_tokens: int) -> Timing:
         processes = CORES if mode == "per-core" else 1
-        command = [sys.executable, str(HERE / "pytorch_peer.py"), self.workload, str(self.samples)]
-        command += [f"--precision={self.precision}", f"--device={self.args.device}", f"--micro-tokens={micro_tokens}"]
-        command += [f"--threads={CORES // processes}", f"--processes={processes}"]
-        command += ["--compiled"] if mode == "compiled" else []
-        Path(f"{self.samples}.store").unlink(missing_ok=True)  # where the last run's processes met
-        settings = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
-        output, peak = run_together([[*command, f"--rank={rank}"] for rank in range(processes)], settings)
-        result = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
-        self.peer_version = result["version"] + (", tcmalloc" if TCMALLOC else "")
-        return Timing(
-            f"PyTorch {mode}, {micro_tokens} tokens at once", sum(result["seconds"][self.args.warmup :]), peak
+        result = run_peer(
+            PeerRun(
+                self.workload,
+                self.steps,
+                self.precision,
+                self.args.device,
+                micro_tokens,
+                compiled=mode == "compiled",
+                processes=processes,
+                threads=CORES // processes,
+                meeting_place=self.folder / "store",
+            )
         )
+        return self.timing(f"{mode}, {micro_tokens}", result.seconds, result.peak_bytes)
 
-    def gemm_flops_a_second(self) -> float:
-        program = str(self.args.megatrain.parent / "gemm_rate")
-        return 1e9 * float(run_together([[program, self.precision, "cpu" if self.args.device == "cpu" else "auto"]])[0])
+    def limit(self) -> float:
+        """Tokens a second, if the arithmetic ran at a large GEMM's rate and the optimizer at the memory's."""
+        rates = machine_rates(self.args.megatrain, self.precision, self.args.device)
+        moved = OPTIMIZER_BYTES[self.precision] * self.workload.matrix_parameters * (len(self.steps) - self.args.warmup)
+        flops = sum(map(self.workload.training_flops, self.timed))
+        return float(self.tokens / (flops / rates["flops"] + moved / rates["bytes"]))
 
-    def report(self) -> None:
-        ours = self.time_megatrain()
-        rate = self.gemm_flops_a_second()
-        least_seconds = sum(map(WORKLOADS[self.workload].training_flops, self.timed)) / rate
-        place = f"{CORES} cores" if self.args.device == "cpu" else "one GPU"
-        print(f"\n{self.workload} at {WORKLOADS[self.workload].seq_len} tokens, {self.precision}, {place}")
-        print(f"A large GEMM runs at {rate / 1e9:,.0f} GFLOP/s.")
-        print(f"{'':42} {'tokens/s':>10} {'of GEMM':>8} {'peak host MiB':>14}")
+    def row(self) -> list[str]:
+        ours, *on_ranks = map(self.time_megatrain, self.process_counts)
+        limit = self.limit()
+        cells = [self.name, self.precision, f"{ours.speed:,.0f}", f"{on_ranks[0].speed:,.0f}" if on_ranks else ""]
+        cells += [f"{limit:,.0f}", f"{ours.speed / limit:.0%}"]
+        modes = [mode for mode in self.args.modes if mode != "per-core" or on_ranks]
+        peers = [self.time_peer(mode, size) for mode in modes for size in self.args.peer_micro_tokens]
+        best = max(peers, key=lambda peer: peer.speed, default=None)
+        cells += [f"{best.speed:,.0f}", best.name, f"{ours.speed / best.speed:.2f}"] if best else ["", "", ""]
+        least = min((peer.peak_bytes for peer in peers), default=None)
+        return [*cells, f"{ours.peak_bytes / 2**20:,.0f}", f"{least / 2**20:,.0f}" if least else ""]
 
-        def show(timing: Timing) -> Timing:
-            speed, share = self.tokens / timing.seconds, least_seconds / timing.seconds
-            print(f"{timing.name:42} {speed:10,.0f} {share:8.0%} {timing.peak_bytes / 2**20:14,.0f}", flush=True)
-            return timing
 
-        show(ours)
-        peers = [show(self.time_peer(mode, size)) for mode in self.args.modes for size in self.args.peer_micro_tokens]
-        best = min(peers, key=lambda timing: timing.seconds)
-        ratio, memory = best.seconds / ours.seconds, ours.peak_bytes / best.peak_bytes
-        print(f"ratio {ratio:.2f} to the best of {self.peer_version}, in {memory:.2f} of its memory")
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--workloads", nargs="+", choices=WORKLOADS, default=["roberta-base", "esm2-35m", "gpt2", "bart"]
-    )
+    parser.add_argument("--workloads", nargs="+", choices=[*GROUPS, *WORKLOADS], default=["headline"])
     parser.add_argument("--megatrain", type=Path, default=REPOSITORY / "build" / "megatrain")
     parser.add_argument("--proteins", type=Path, default=REPOSITORY / "examples" / "data" / "proteins.fasta.gz")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
-    parser.add_argument(
-        "--sequences", type=int, help="in a step; default: about 10,000 tokens on a CPU, 8 times that on a GPU"
-    )
+    parser.add_argument("--precision", nargs="+", choices=["auto", "fp32", "bf16"], default=["auto"])
+    parser.add_argument("--avx2", action="store_true", help="hold the libraries to AVX2; give an x86-64-v3 --megatrain")
+    parser.add_argument("--profile", action="store_true", help="show where megatrain's steps spend their time")
+    parser.add_argument("--sequences", type=int, help="in a step; default: the workload's, times 8 on a GPU")
     parser.add_argument("--warmup", type=int, help="steps that are not timed; default: 1 on a CPU and 4 on a GPU")
-    parser.add_argument("--steps", type=int, help="steps that are timed; default: 2 on a CPU and 8 on a GPU")
-    parser.add_argument("--modes", nargs="+", choices=PEER_MODES, help="PyTorch's; default: all that suit the device")
+    parser.add_argument("--steps", type=int, help="steps that are timed; default: the workload's, and 8 on a GPU")
+    parser.add_argument("--modes", nargs="*", choices=PEER_MODES, help="PyTorch's; default: all that suit the device")
     parser.add_argument("--peer-micro-tokens", nargs="+", type=int, help="the micro-batch sizes that PyTorch tries")
     if parser.parse_args().device == "cpu":
-        parser.set_defaults(warmup=1, steps=2, modes=PEER_MODES, peer_micro_tokens=[1024, 2048])
+        parser.set_defaults(warmup=1, modes=PEER_MODES, peer_micro_tokens=[1024, 2048])
     else:
         parser.set_defaults(warmup=4, steps=8, modes=["compiled"], peer_micro_tokens=[16384])
     args = parser.parse_args()
-    for workload in args.workloads:
+    os.environ.update(ONLY_AVX2 if args.avx2 else {})
+    if args.modes:
+        say(f"The peer is {start_server()}.")
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
+    names = [name for choice in args.workloads for name in GROUPS.get(choice, [choice])]
+    for precision, name in itertools.product(args.precision, names):
         with tempfile.TemporaryDirectory() as folder:
-            Comparison(workload, args, Path(folder)).report()
+            print_row(Comparison(name, precision, args, Path(folder)).row())
 
 
 if __name__ == "__main__":

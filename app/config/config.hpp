@@ -39,6 +39,7 @@ struct Config {
     int64_t stop_at = 0;
     double time_limit = 0, stall_limit = 0;  ///< seconds
     int64_t rewind_to = 0, skip_steps = 0;
+    bool profile = false;
   } run;
 
   std::string preset;

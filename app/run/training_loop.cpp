@@ -7,6 +7,7 @@
 #include "app/run/resumption.hpp"
 #include "app/run/rewind.hpp"
 #include "app/run/saver.hpp"
+#include "app/run/step_profile.hpp"
 #include "io/metrics/metrics_log.hpp"
 #include "parallel/watchdog/slow_ranks.hpp"
 
@@ -25,6 +26,7 @@ class TrainingLoop : Immovable {
         status_(status),
         log_(log),
         checkpoints_(config_.run.dir),
+        profile_(job),
         trainer_(job),
         evaluator_(job),
         resumption_(resume(job, trainer_, log)),
@@ -39,6 +41,7 @@ class TrainingLoop : Immovable {
     if (config_.start && resumption_.from.empty()) save(validate(), false);
     const Outcome outcome = train_steps();
     saver_.finish();
+    profile_.say(log_);
     log_.say("{} at step {} after {}. The model is in {}.", stop_rule_.describe(outcome), step(),
              format_duration(elapsed.seconds()), checkpoints_.of_step(step()).string());
     return outcome;
@@ -72,7 +75,7 @@ class TrainingLoop : Immovable {
     for (;;) {
       watch_.begin(Task::step, step() + 1);
       since_step_.restart();
-      const StepResult result = trainer_.step([&] { return vote(); });
+      const StepResult result = profile_.time([&] { return trainer_.step([&] { return vote(); }); });
       const double seconds = since_step_.seconds();
       const double speed = static_cast<double>(result.tokens) / seconds;
       step_seconds_ = std::max(seconds, 0.9 * step_seconds_);
@@ -178,6 +181,7 @@ class TrainingLoop : Immovable {
   RunStatus& status_;
   Log& log_;
   CheckpointFolder checkpoints_;
+  StepProfile profile_;
   Trainer trainer_;
   Evaluator evaluator_;
   const Resumption resumption_;

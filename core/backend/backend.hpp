@@ -10,6 +10,8 @@
 
 namespace megatrain {
 
+class Profile;
+
 /// Which compilation of the kernels a stream runs.
 enum class Device : uint8_t {
   dry,      ///< none: the model is only walked, to measure its memory
@@ -36,8 +38,13 @@ class Stream : Immovable {
   /// On a dry stream, takes the place of running a kernel of this type.
   virtual void rehearse(const std::type_info& /*type*/, const void* /*kernel*/) {}
 
+  /// What a CPU's operations add their time to. There is usually none.
+  Profile* profile() const { return profile_; }
+  virtual void set_profile(Profile* profile) { profile_ = profile; }
+
  private:
   Device device_;
+  Profile* profile_ = nullptr;
 };
 
 enum class Memory : uint8_t {

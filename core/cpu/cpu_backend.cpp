@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "core/backend/memory.hpp"
+#include "core/backend/profile.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "core/cpu/onednn_gemm.hpp"
 #include "core/cpu/thin_gemm.hpp"
@@ -17,7 +18,8 @@ namespace {
 
 /// Runs `body` on pieces of a block of bytes, on all threads if it is large.
 template <class Body>
-void for_bytes(const char* label, int64_t bytes, const Body& body) {
+void for_bytes(const char* label, const Stream& stream, int64_t bytes, const Body& body) {
+  const Profile::Scope scope(stream.profile(), label);
   constexpr int64_t piece = 1 << 18;
   parallel_for(label, ceil_div(bytes, piece), [&](Range pieces) {
     const Range range = Range{0, bytes}.overlap({pieces.first * piece, pieces.count * piece});
@@ -28,22 +30,33 @@ void for_bytes(const char* label, int64_t bytes, const Body& body) {
 /// A stream's operations, done at once by the calling thread and, outside a task, by all the others.
 class HostStream final : public Stream {
  public:
-  HostStream(Backend& memory, int threads) : Stream(Device::cpu), gemm_(memory, threads), scratch_(memory) {}
+  HostStream(Backend& memory, bool in_task)
+      : Stream(Device::cpu), in_task_(in_task), gemm_(memory, in_task ? 1 : thread_count()), scratch_(memory) {}
 
-  void gemm(const Gemm& gemm) override { is_thin(gemm) ? thin_gemm(gemm) : gemm_.run(*this, gemm); }
+  void gemm(const Gemm& gemm) override {
+    const Profile::Scope scope(profile(), label_of(gemm),
+                               in_task_ ? 0 : 2 * static_cast<double>(gemm.c.size() * gemm.k()));
+    is_thin(gemm) ? thin_gemm(gemm) : gemm_.run(*this, gemm);
+  }
   void copy(const void* from, void* to, int64_t bytes) override {
-    for_bytes("copy", bytes, [&](int64_t first, size_t count) {
+    for_bytes("copy", *this, bytes, [&](int64_t first, size_t count) {
       std::memcpy(static_cast<std::byte*>(to) + first, static_cast<const std::byte*>(from) + first, count);
     });
   }
   void zero(const Tensor& tensor) override {
-    for_bytes("zero", tensor.bytes(),
+    for_bytes("zero", *this, tensor.bytes(),
               [&](int64_t first, size_t count) { std::memset(tensor.as<std::byte>() + first, 0, count); });
   }
   void synchronize() override {}
   void* scratch(int64_t bytes) override { return scratch_.reserve(bytes); }
 
  private:
+  const char* label_of(const Gemm& gemm) const {
+    if (in_task_) return "gemm_attention";
+    return gemm.transpose_a ? "gemm_weight_gradient" : gemm.transpose_b ? "gemm_forward" : "gemm_input_gradient";
+  }
+
+  bool in_task_;
   OnednnGemm gemm_;
   GrowingBuffer scratch_;
 };
@@ -51,8 +64,8 @@ class HostStream final : public Stream {
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int ranks_on_node)
-      : Backend(Device::cpu), ranks_on_node_(ranks_on_node), all_threads_(*this, thread_count()) {
-    for (int thread = 0; thread < thread_count(); ++thread) workers_.emplace_back(*this, 1);
+      : Backend(Device::cpu), ranks_on_node_(ranks_on_node), all_threads_(*this, false) {
+    for (int thread = 0; thread < thread_count(); ++thread) workers_.emplace_back(*this, true);
   }
 
   std::string description() const override { return fmt::format("CPU ({})", instruction_set_name()); }
@@ -65,11 +78,18 @@ class CpuBackend final : public Backend {
   void zero(const Tensor& tensor) override { all_threads_.zero(tensor); }
   void synchronize() override {}
   void* scratch(int64_t bytes) override { return all_threads_.scratch(bytes); }
+  /// The first worker is the calling thread.
+  void set_profile(Profile* profile) override {
+    Backend::set_profile(profile);
+    all_threads_.set_profile(profile);
+    workers_.front().set_profile(profile);
+  }
 
   /// One thread's tiles stay in its own cache.
   AttentionTiling attention_tiling() const override { return {.queries = 128, .keys = 512, .all_heads = false}; }
 
   void for_each_task(int64_t tasks, FunctionRef<void(Stream&, int64_t)> task) override {
+    const Profile::Scope scope(profile(), "waiting_for_tasks");
     parallel_tasks("tasks", tasks, [&](int thread, int64_t index) { task(workers_[thread], index); });
   }
 

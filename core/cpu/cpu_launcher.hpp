@@ -3,6 +3,7 @@
 #define KERNEL_NAMESPACE cpu_kernels
 
 #include "core/backend/backend.hpp"
+#include "core/backend/profile.hpp"
 #include "core/cpu/host_rows.hpp"
 
 #if defined(__SSE2__) || defined(__aarch64__)
@@ -16,7 +17,8 @@ namespace megatrain::cpu_kernels {
 constexpr Device device = Device::cpu;
 
 template <class Body>
-void for_each_row(const char* label, Stream& /*stream*/, int64_t rows, const Body& body) {
+void for_each_row(const char* label, Stream& stream, int64_t rows, const Body& body) {
+  const Profile::Scope scope(stream.profile(), label);
   run_on_threads(label, rows, body);
 }
 

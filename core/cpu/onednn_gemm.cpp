@@ -7,6 +7,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "core/backend/memory.hpp"
+#include "core/backend/profile.hpp"
 #include "core/cpu/pack_panels.hpp"
 #include "core/kernels/layer_kernels.hpp"
 
@@ -128,15 +129,16 @@ class OnednnGemm::Implementation {
       gemm.a.data = batch.a.elements({index * batch.a_step, 0}).data;
       gemm.b.data = batch.b.elements({index * batch.b_step, 0}).data;
       gemm.c.data = batch.c.elements({index * batch.c_step, 0}).data;
-      native ? multiply(gemm) : multiply_widened(stream, gemm);
+      native ? multiply(stream, gemm) : multiply_widened(stream, gemm);
     }
   }
 
  private:
-  void multiply(const Gemm& gemm) {
+  void multiply(const Stream& stream, const Gemm& gemm) {
     const GemmShape shape(gemm);
     auto found = plans_.find(shape);
     if (found == plans_.end()) {
+      const Profile::Scope scope(stream.profile(), "gemm_planning");
       const ThreadLimit limit(threads_);
       found = plans_.try_emplace(shape, engine_, shape).first;
     }
@@ -159,7 +161,7 @@ class OnednnGemm::Implementation {
     wide.b = widen(gemm.b, true);
     wide.bias = widen(gemm.bias, true);
     wide.c = widen(gemm.c, gemm.accumulate);
-    multiply(wide);
+    multiply(stream, wide);
     if (gemm.c.dtype != DType::fp32) launch(stream, Convert{wide.c, gemm.c});
   }
 

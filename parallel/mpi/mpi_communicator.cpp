@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "core/backend/profile.hpp"
 #include "core/cpu/guarded_backend.hpp"
 #include "core/half.hpp"
 #include "parallel/mpi/halving.hpp"
@@ -119,7 +120,8 @@ class MpiCommunicator final : public Communicator {
     });
   }
 
-  void wait(Stream& /*stream*/, Ticket ticket) override {
+  void wait(Stream& stream, Ticket ticket) override {
+    const Profile::Scope scope(stream.profile(), "communication");
     while (finished_ < ticket.number) {
       auto& requests = oldest().requests;
       const Waiting waiting(group_, oldest().name);
@@ -154,6 +156,7 @@ class MpiCommunicator final : public Communicator {
   template <class Post>
   Ticket start(Stream& stream, const char* name, const Post& post) {
     wait(stream, {started_ + 1 - std::ssize(pending_)});
+    const Profile::Scope scope(stream.profile(), "communication");
     const DeviceAccess access(stream);
     Pending& pending = pending_[started_ % std::ssize(pending_)];
     pending.name = name;

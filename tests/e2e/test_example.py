@@ -1,7 +1,6 @@
 """The README's example and benchmark, cut short."""
 
 import math
-import re
 import subprocess
 import sys
 
@@ -27,5 +26,7 @@ def test_the_benchmark_reports_both_trainers_and_their_ratio():
     ]
     command += ["--sequences=2", "--steps=1", "--modes=eager", "--peer-micro-tokens=1024"]
     report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    ours, theirs = (float(speed.replace(",", "")) for speed in re.findall(r" ([\d,]+) +\d+% ", report))
-    assert float(re.search(r"ratio ([\d.]+)", report)[1]) == pytest.approx(ours / theirs, rel=0.02)
+    names, _, cells = (line.replace(",", "").split(" | ") for line in report.splitlines())
+    row = dict(zip(names, cells, strict=True))
+    assert float(row["Ratio"]) == pytest.approx(float(row["Tokens/s"]) / float(row["PyTorch"]), abs=0.01, rel=0.01)
+    assert float(row["Limit"]) > 0

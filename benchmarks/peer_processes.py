@@ -1,0 +1,61 @@
+"""Runs pytorch_peer.py in fresh processes. They fork from one that has done the slow imports."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from processes import TCMALLOC
+from workloads import Sample, Workload
+
+FROM_SERVER = multiprocessing.get_context("forkserver")
+
+
+@dataclass
+class PeerRun:
+    workload: Workload
+    steps: list[list[Sample]]
+    precision: str
+    device: str
+    micro_tokens: int
+    compiled: bool
+    processes: int
+    threads: int  # of each process
+    meeting_place: Path  # a file that the processes make
+
+
+@dataclass
+class PeerResult:
+    seconds: list[float]  # of each step
+    peak_bytes: int
+
+
+def version_in_child() -> str:
+    import torch
+    import transformers
+
+    return f"PyTorch {torch.__version__} with Transformers {transformers.__version__}"
+
+
+def start_server() -> str:
+    """Gives the peer's version, once the imports are done. Its environment is this process's as of now."""
+    multiprocessing.set_forkserver_preload(["transformers.models.gpt_neo.modeling_gpt_neo", "torch._dynamo"])
+    settings = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
+    with mock.patch.dict(os.environ, settings), ProcessPoolExecutor(1, FROM_SERVER) as pool:
+        return pool.submit(version_in_child).result() + (" and tcmalloc" if TCMALLOC else "")
+
+
+def train_in_child(run: PeerRun, rank: int) -> PeerResult:
+    import pytorch_peer
+
+    return pytorch_peer.train(run, rank)
+
+
+def run_peer(run: PeerRun) -> PeerResult:
+    """The memory is summed over the processes."""
+    run.meeting_place.unlink(missing_ok=True)
+    with ProcessPoolExecutor(run.processes, FROM_SERVER) as pool:
+        results = list(pool.map(train_in_child, [run] * run.processes, range(run.processes)))
+    return PeerResult(results[0].seconds, sum(result.peak_bytes for result in results))
