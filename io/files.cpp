@@ -7,7 +7,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <fstream>
@@ -15,6 +14,7 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "parallel/host_name.hpp"
 
 namespace megatrain {
 namespace {
@@ -27,9 +27,8 @@ int open_descriptor(const fs::path& path, Descriptor::Mode mode) {
 }
 
 uint32_t host_hash() {
-  std::array<char, 256> name{};
-  if (gethostname(name.data(), name.size() - 1) != 0) throw Failure("The host has no name: {}.", system_error_text());
-  return XXH32(name.data(), std::strlen(name.data()), 0);
+  const std::string name = host_name();
+  return XXH32(name.data(), name.size(), 0);
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 
 #include <fstream>
 
-#include "parallel/watchdog/roll_call.hpp"
+#include "core/error.hpp"
+#include "parallel/host_name.hpp"
 
 namespace megatrain {
 

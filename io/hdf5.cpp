@@ -39,7 +39,7 @@ Cause cause_of(const H5E_error2_t& error) {
   constexpr std::string_view lead = "error message = '";
   const std::string_view text = error.desc;
   const size_t at = text.rfind(lead);
-  if (at == std::string_view::npos) return {error.desc, error.min_num == H5E_MPIERRSTR};
+  if (at == std::string_view::npos) return {error.desc, error.min_num == H5E_MPI || error.min_num == H5E_MPIERRSTR};
   const std::string_view rest = text.substr(at + lead.size());
   return {std::string(rest.substr(0, rest.find('\''))), true};
 }

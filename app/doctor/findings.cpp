@@ -13,8 +13,8 @@
 #include "core/cuda/versions.hpp"
 #include "io/disk_speed.hpp"
 #include "parallel/host_memory.hpp"
+#include "parallel/host_name.hpp"
 #include "parallel/probes/link_speed.hpp"
-#include "parallel/watchdog/roll_call.hpp"
 
 namespace megatrain {
 namespace {

@@ -129,11 +129,11 @@ void Input::read_inputs(FunctionRef<void(InputRecord&)> take) {
   } else {
     const bool proteins = job_.input.tokenizer->is_protein() && !(reading_.pairs && !reading_.targets);
     skipped_ = read_text_records(input_.path, text_options_, proteins, [&](const TextRecord& record) {
-                 give({.line = record.line,
-                       .size = std::ssize(record.text),
-                       .name = std::string(record.name),
-                       .text = std::string(record.text)});
-               }).skipped;
+      give({.line = record.line,
+            .size = std::ssize(record.text),
+            .name = std::string(record.name),
+            .text = std::string(record.text)});
+    });
   }
 }
 

@@ -89,14 +89,10 @@ CorpusPreview preview_corpus(const Group& group, std::span<const fs::path> names
   CorpusPreview preview;
   group.on_root([&] {
     const CorpusFiles files = find_corpus(names);
-    preview.format = preview.origin = files.format;
-    if (files.format != CorpusFormat::prepared) return;
-    const CorpusHeader header = read_corpus_header(files.paths.front());
-    preview.origin = header.layout.facts.origin;
-    preview.tokenizer = header.tokenizer;
+    preview.format = files.format;
+    if (files.format == CorpusFormat::prepared) preview.tokenizer = read_corpus_header(files.paths.front()).tokenizer;
   });
   group.broadcast(preview.format);
-  group.broadcast(preview.origin);
   group.broadcast(preview.tokenizer);
   return preview;
 }

@@ -23,8 +23,7 @@ class NotConverted : public InputError {
 /// What can be said before a tokenizer is chosen.
 struct CorpusPreview {
   CorpusFormat format = CorpusFormat::text;
-  CorpusFormat origin = CorpusFormat::text;  ///< `format`, or what a prepared corpus was made from
-  std::string tokenizer;                     ///< the description that a prepared corpus carries, or nothing
+  std::string tokenizer;  ///< the description that a prepared corpus carries, or nothing
 };
 
 CorpusFiles find_corpus(const Group& group, std::span<const fs::path> names);

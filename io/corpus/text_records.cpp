@@ -7,7 +7,7 @@
 
 namespace megatrain {
 
-TextSummary read_text_records(const fs::path& path, const TextOptions& options, bool proteins,
+std::string read_text_records(const fs::path& path, const TextOptions& options, bool proteins,
                               FunctionRef<void(const TextRecord&)> take) {
   const Syntax syntax = Syntax::of(recognise(path), options, proteins);
   if (!is_text(syntax.format)) {
@@ -28,7 +28,7 @@ TextSummary read_text_records(const fs::path& path, const TextOptions& options, 
     line += count_line_ends(bytes.substr(counted));
   });
   if (records == 0) throw InputError("{}", describe_emptiness(path.string(), syntax.format));
-  return {syntax.format, records, describe(skipped, syntax.format)};
+  return describe(skipped, syntax.format);
 }
 
 }  // namespace megatrain

@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "core/function_ref.hpp"
-#include "io/corpus/corpus.hpp"
 #include "io/corpus/text_options.hpp"
 #include "io/files.hpp"
 
@@ -17,16 +16,11 @@ struct TextRecord {
   int64_t line = 0;       ///< where it starts, from 1
 };
 
-struct TextSummary {
-  CorpusFormat format = CorpusFormat::text;
-  int64_t records = 0;
-  std::string skipped;  ///< in words, or nothing
-};
-
 /// Streams the records of FASTA, text or JSON lines, plain, gzip or zstd, on this rank alone. With `proteins`, as for
 /// a protein tokenizer, plain text must be FASTA or be read by line, and every record is cleaned as FASTA is.
 /// What cannot be read for certain, and a file without records, is an InputError that names the line.
-TextSummary read_text_records(const fs::path& path, const TextOptions& options, bool proteins,
+/// Gives what it skipped, in words, or nothing.
+std::string read_text_records(const fs::path& path, const TextOptions& options, bool proteins,
                               FunctionRef<void(const TextRecord&)> take);
 
 }  // namespace megatrain

@@ -1,12 +1,12 @@
 #include "parallel/watchdog/roll_call.hpp"
 
 #include <fmt/ranges.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstring>
 #include <map>
 #include <set>
+
+#include "parallel/host_name.hpp"
 
 namespace megatrain {
 namespace {
@@ -16,11 +16,6 @@ constexpr size_t most_hosts = 6;
 constexpr int most_lines_a_kind = 4;
 
 }  // namespace
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "an unknown host";
-}
 
 HostNames::HostNames(const Group& world) {
   const std::string own = host_name();

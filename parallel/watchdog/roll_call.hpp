@@ -8,8 +8,6 @@
 
 namespace megatrain {
 
-std::string host_name();
-
 /// Where every rank runs, learnt while all can still say.
 class HostNames {
  public:

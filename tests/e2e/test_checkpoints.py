@@ -1,5 +1,6 @@
 """What a checkpoint holds, which ones are kept, and what happens to a damaged one."""
 
+import shutil
 from pathlib import Path
 
 import h5py
@@ -105,6 +106,16 @@ def test_a_read_error_ends_the_job_and_sets_nothing_aside(run):
     assert run.saved_steps() == [3, 6]
     sound.replace(run.checkpoint(6))
     assert "Resuming after step 6" in run.train()
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace makes a read fail")
+def test_a_read_error_within_mpi_io_is_not_called_damage(workspace, baseline):
+    path, trace = baseline().checkpoint(10), workspace.folder / "trace"
+    strace = ["strace", "-qq", "-o", trace, "-P", path, "-e", "trace=pread64"]
+    megatrain("inspect", path, launcher=strace)
+    last_fails = f"inject=pread64:error=EIO:when={trace.read_text().count('pread64(')}"
+    told = megatrain("inspect", path, launcher=[*strace, "-e", last_fails], status=FAILED).stderr
+    assert f"{path}: cannot be read: MPI_File_read" in told
 
 
 def test_a_checkpoint_that_is_set_aside_never_replaces_an_earlier_one(run):
