@@ -1,6 +1,7 @@
 #include "app/config/changes.hpp"
 
 #include "app/config/data_fields.hpp"
+#include "app/config/idle_keys.hpp"
 #include "app/config/keys.hpp"
 #include "app/config/starting_model.hpp"
 
@@ -39,9 +40,10 @@ Changes::Changes(const Config& config, const std::string& data_fingerprint, cons
   Config past = read_saved_model_keys(saved, "the checkpoint");
   const std::vector<Key> present_keys = declare_keys(present);
   const std::vector<Key> past_keys = declare_keys(past);
+  const IdleKeys idle = keys_idle_in_run(config);
   for (size_t i = 0; i < present_keys.size(); ++i) {
     const Key& key = present_keys[i];
-    if (!read_past(past_keys[i], document)) continue;
+    if (!read_past(past_keys[i], document) || std::ranges::count(idle, key.name, &IdleKey::name) > 0) continue;
     const std::string was = shown(past_keys[i]);
     const std::string is = shown(key);
     if (was == is || key.on_change == OnChange::nothing) continue;

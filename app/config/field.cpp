@@ -48,8 +48,12 @@ Field steps_or(StepsOr& member, int64_t fewest_steps, std::string accepts, const
 }  // namespace
 
 std::string Interval::describe() const {
-  const std::string lower = fmt::format("{} {}", open_low ? "above" : "at least", low);
-  return std::isinf(high) ? lower : fmt::format("{} and {} {}", lower, open_high ? "below" : "at most", high);
+  const auto shown = [](double limit) {
+    if (limit > 1e12 && limit == std::exp2(std::logb(limit))) return fmt::format("2^{}", std::logb(limit));
+    return limit >= 1000 ? fmt::to_string(fmt::group_digits(std::llround(limit))) : fmt::to_string(limit);
+  };
+  const std::string lower = fmt::format("{} {}", open_low ? "above" : "at least", shown(low));
+  return std::isinf(high) ? lower : fmt::format("{} and {} {}", lower, open_high ? "below" : "at most", shown(high));
 }
 
 std::string lower_case(std::string_view text) {

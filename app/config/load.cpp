@@ -1,6 +1,7 @@
 #include <deque>
 #include <numeric>
 
+#include "app/config/idle_keys.hpp"
 #include "app/config/keys.hpp"
 #include "app/config/resolve.hpp"
 #include "app/config/starting_model.hpp"
@@ -75,6 +76,7 @@ class Loader : Immovable {
   explicit Loader(const std::string& file) : keys_(declare_keys(config_)) { config_.file = file; }
 
   void add_file(const std::string& text) {
+    is_resolved_ = text.starts_with(resolved_config_mark);
     try {
       documents_.push_back(toml::parse(text));
     } catch (const toml::parse_error& error) {
@@ -141,6 +143,8 @@ class Loader : Immovable {
     displace("data.test", "data.test_fraction");
     for (const Key& key : keys_) read(key);
     resolve_config(config_, errors_);
+    Rules rules(config_, errors_);
+    refuse_idle_keys(config_, is_resolved_, rules);
     if (check_files) std::ranges::move(missing_inputs(config_), std::back_inserter(errors_));
     if (errors_.empty()) return config_;
     // By line, with what has none at the end.
@@ -198,13 +202,19 @@ class Loader : Immovable {
   std::map<std::string, Setting> settings_;
   std::map<std::string, std::vector<std::string>> entries_;  ///< of tables that the command line gives one by one
   std::vector<std::string> errors_;
+  bool is_resolved_ = false;  ///< the file is a run's record, in which an earlier version may have left idle keys
 };
 
 }  // namespace
 
 Config load_config(const Group& world, const ConfigSource& source) {
   std::string text;
-  world.on_root([&] { text = read_text_file(source.file, most_config_bytes); });
+  world.on_root([&] {
+    std::error_code unreachable;
+    if (const fs::path resolved = fs::path(source.file) / "config.toml"; fs::exists(resolved, unreachable))
+      throw InputError("{}: is a folder. Name its config, {}.", source.file, resolved.string());
+    text = read_text_file(source.file, most_config_bytes);
+  });
   world.broadcast(text);
   Loader loader(source.file);
   world.together([&] {

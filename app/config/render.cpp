@@ -23,7 +23,9 @@ std::string render_reference() {
       "A config is a TOML file of at most 1 MiB. After it on the command line, `table.key=value` overrides a key, and "
       "a\n"
       "string needs no quotes. A path in the file starts from the file's folder, and one on the command line from the\n"
-      "working directory. Keys and choices may be in any letter case.\n";
+      "working directory. Keys and choices may be in any letter case.\n\n"
+      "A key that the model or the optimizer has no use for is refused, unless it has its default. One that only this\n"
+      "job's data, schedule, precision or layout leaves idle gets a note at the start of training.\n";
   std::string table;
   for (const Key& key : declare_keys(config)) {
     if (std::exchange(table, key.table()) != key.table()) {

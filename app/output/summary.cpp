@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "app/config/idle_keys.hpp"
 #include "app/output/progress.hpp"
 #include "core/precision_names.hpp"
 
@@ -21,6 +22,8 @@ std::string describe_pipeline(const Job& job) {
 }
 
 void say_warnings(Log& log, const Job& job) {
+  for (const std::string& note : note_idle_keys(job.config, keys_idle_in_job(job.config))) log.say("{}", note);
+  job.data.say_idle_keys(log, job.config);
   const int data_ranks = job.grid.data.size();
   if (data_ranks > job.config.batch.sequences) {
     log.say("Warning: there are {} data ranks and only {} in a step, so some ranks idle. Raise batch.sequences.",

@@ -29,6 +29,8 @@ class RunData : Immovable {
 
   /// The start-up summary's lines about the data.
   void say_summary(Log& log, const Config& config) const;
+  /// Notes the keys that were set, and that this data has no use for.
+  void say_idle_keys(Log& log, const Config& config) const;
   /// Sets what a checkpoint holds of the data: its tokenizers and its fingerprint.
   void describe(RunState& state) const;
   /// Tells whether two jobs have the same documents in the same splits, wherever their files lie.

@@ -1,3 +1,6 @@
+#include <set>
+
+#include "app/config/idle_keys.hpp"
 #include "app/output/progress.hpp"
 #include "app/run/run_data.hpp"
 
@@ -44,6 +47,45 @@ void RunData::say_summary(Log& log, const Config& config) const {
   // Only pairs lose anything in evaluation.
   if (config.model.objective != Objective::seq2seq) return;
   for (const DataSplit split : {valid_split, test_split}) say_overlong(log, config, split);
+}
+
+void RunData::say_idle_keys(Log& log, const Config& config) const {
+  std::set<CorpusFormat> formats;
+  for (const DataInput& input : inputs_) {
+    for (const InputSide& side : input.sides) {
+      if (!input.is_synthetic()) formats.insert(side.preview.format);
+    }
+  }
+  std::set<Source::Kind> kinds;
+  for (const SplitData& split : splits_) {
+    for (const Part& part : split.parts) kinds.insert(part.source.kind());
+  }
+
+  using enum Source::Kind;
+  IdleKeys idle;
+  idle.add_if(kinds.contains(pairs) && config.data.text.documents != DocumentUnit::line, {"data.documents"},
+              "a pair is a line of each side");
+  idle.add_if(!formats.contains(CorpusFormat::text), {"data.documents"}, "no input is plain text");
+  idle.add_if(!formats.contains(CorpusFormat::json_lines), {"data.field"}, "no input is JSON lines");
+  idle.add_if(kinds == std::set{records}, {"data.samples"}, "a TFRecord is always one sample");
+  idle.add_if(!kinds.contains(windows) && !kinds.contains(records), {"data.isolate_documents"},
+              "each sample is one document");
+  idle.add_if(config.data.valid_fraction > 0 && !splits_[valid_split].is_held_out, {"data.valid_fraction"},
+              "the data has its own valid split");
+  idle.add_if(!splits_[test_split].is_held_out, {"data.test_fraction"}, "the data has its own test split");
+  idle.add_if(valid().size() == 0, {"eval.every", "eval.samples"}, "there is nothing to validate on");
+
+  const SharedTokenizer& tokenizer = config.data.tokenizers.target;
+  const SpecialIds& ids = config.model.special;
+  const SpecialIds usual = tokenizer ? tokenizer->special() : SpecialIds{};
+  const Frame frame = tokenizer ? tokenizer->frame() : Frame{};
+  const Objective objective = config.model.objective;
+  idle.add_if(objective != Objective::masked && ids.mask != usual.mask, {"model.special.mask"}, "nothing is masked");
+  idle.add_if(!frame.before.empty() && ids.begin != usual.begin, {"model.special.begin"},
+              "the tokenizer begins each document with its own");
+  idle.add_if(objective != Objective::causal && !frame.after.empty() && ids.end != usual.end, {"model.special.end"},
+              "the tokenizer ends each document with its own");
+  for (const std::string& note : note_idle_keys(config, idle)) log.say("{}", note);
 }
 
 void RunData::say_overlong(Log& log, const Config& config, DataSplit split) const {

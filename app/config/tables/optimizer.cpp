@@ -1,42 +1,16 @@
 #include "app/config/tables/tables.hpp"
 
 namespace megatrain {
-namespace {
-
-using Kind = OptimizerConfig::Kind;
-
-std::vector<std::pair<std::string_view, Kind>> kinds() {
-  return {{"adamw", Kind::adamw}, {"sgd", Kind::sgd}, {"lamb", Kind::lamb}, {"onebit-adam", Kind::onebit_adam}};
-}
-
-/// A default is allowed, as a resolved config has every key.
-void refuse_ignored_keys(const Config& config, Rules& rules) {
-  const Kind kind = config.optimizer.kind;
-  const std::map<std::string, bool> ignored{{"optimizer.betas", kind == Kind::sgd},
-                                            {"optimizer.eps", kind == Kind::sgd},
-                                            {"optimizer.momentum", kind != Kind::sgd},
-                                            {"optimizer.freeze_step", kind != Kind::onebit_adam}};
-  Config copy = config;
-  const std::vector<Key> keys = optimizer_keys(copy);
-  const std::string kind_name = keys.front().field.write();
-  for (const Key& key : keys) {
-    if (!ignored.contains(key.name) || !ignored.at(key.name)) continue;
-    const std::string value = key.field.write();
-    key.reset();
-    rules.require(value == key.field.write(), key.name,
-                  "{} = {} would be ignored, as optimizer.kind is {}. Remove it, or set it to its default, {}.",
-                  key.name, value, kind_name, key.fallback.text);
-  }
-}
-
-}  // namespace
 
 std::vector<Key> optimizer_keys(Config& c) {
   using enum OnChange;
+  using Kind = OptimizerConfig::Kind;
   using Schedule = RateSchedule::Kind;
   // clang-format off
   return {
-    {"optimizer.kind", choice(c.optimizer.kind, kinds()), R"("adamw")", refuse, "See docs/optimizers.md."},
+    {"optimizer.kind",
+     choice(c.optimizer.kind, {{"adamw", Kind::adamw}, {"sgd", Kind::sgd}, {"lamb", Kind::lamb}, {"onebit-adam", Kind::onebit_adam}}),
+     R"("adamw")", refuse, "See docs/optimizers.md."},
     {"optimizer.lr", real(c.schedule.peak, {}), "5e-4", results, "The peak learning rate. With model.from the default is 2e-5."},
     {"optimizer.betas", real_pair(c.optimizer.betas, below_one), "[0.9, 0.98]", results, "The decay of the two moments. Not for sgd."},
     {"optimizer.eps", real(c.optimizer.eps, {.low = 1e-30}), "1e-6", results, "Added to the root of the second moment. Not for sgd."},
@@ -62,14 +36,13 @@ std::vector<Key> optimizer_keys(Config& c) {
     {"schedule.warmup_steps", steps_or_percent(c.warmup), R"("2%")", results, "The rate rises in a line over these."},
     {"schedule.decay_steps", integer(c.schedule.decay_steps, 1), Derived{"run.steps"}, results,
      "The step at which a linear or cosine decay ends."},
-    {"schedule.min_lr", real(c.schedule.floor, {}), "0.0", results, "The rate never decays below this."},
+    {"schedule.min_lr", real(c.schedule.floor, {}), "0.0", results, "The rate never decays below this. Not for constant."},
   };
   // clang-format on
 }
 
 void resolve_optimizer(Config& config, Rules& rules) {
-  if (!rules.was_refused("optimizer.kind")) refuse_ignored_keys(config, rules);
-  if (config.optimizer.kind == Kind::onebit_adam) {
+  if (config.optimizer.kind == OptimizerConfig::Kind::onebit_adam) {
     rules.require(config.freeze.steps > 0 || config.freeze.amount > 0, "optimizer.freeze_step",
                   "optimizer.freeze_step must be at least one step, as the warm-up measures the second moment.");
     rules.require(config.parallel.zero < 2 || config.auto_layout, "parallel.zero",

@@ -63,7 +63,7 @@ std::vector<Key> upkeep_keys(Config& c) {
 
     {"eval.every", integer(c.eval.every, 1), "500", report, "Steps between validations. The last step is always validated, and with model.from so is step 0."},
     {"eval.samples", integer(c.eval.samples, 1), "10000", report,
-     "The most proteins that a validation during training scores. The eval command takes them all."},
+     "The most samples that a validation during training scores. The eval command takes them all."},
   };
   // clang-format on
 }
