@@ -23,6 +23,12 @@ SharedTokenizer tokenizer_to_export(const SavedModel& saved, Log& log) {
   return nullptr;
 }
 
+bool overrides(const SpecialIds& model, const SpecialIds& tokenizer) {
+  return std::ranges::any_of(std::array{&SpecialIds::begin, &SpecialIds::end, &SpecialIds::mask}, [&](auto role) {
+    return model.*role >= 0 && tokenizer.*role >= 0 && model.*role != tokenizer.*role;
+  });
+}
+
 void save_tokenizer(const Tokenizer& tokenizer, const ModelConfig& model, const fs::path& folder) {
   Frame frame = training_frame(model.objective, model.special, &tokenizer);
   if (model.objective == Objective::causal) frame.after.clear();  // a prompt is not a finished document
@@ -47,18 +53,20 @@ void export_model(const Group& world, const ExportOptions& options, Log& log) {
   std::string folder;
   world.on_root([&] {
     const fs::path& path = pending.emplace(options.folder).path();
-    replace_file(path / "config.json", write_hub_config(job.form, dtype));
+    const SharedTokenizer tokenizer = tokenizer_to_export(saved, log);
+    if (tokenizer) save_tokenizer(*tokenizer, model, path);
+    replace_file(path / "config.json",
+                 write_hub_config(job.form, dtype, tokenizer && overrides(model.special, tokenizer->special())));
     if (model.objective != Objective::masked) {
       const std::string& given = saved.generation_config();
       replace_file(path / "generation_config.json", given == "{}" ? write_generation_config(job.form) : given);
     }
-    if (const SharedTokenizer tokenizer = tokenizer_to_export(saved, log)) save_tokenizer(*tokenizer, model, path);
     folder = path.string();
   });
   world.broadcast(folder);
 
   ProgressBar bar(log);
-  saved.with_reader([&](ReadParameter read) {
+  saved.with_reader(log, [&](ReadParameter read) {
     export_weights(world, folder, job, read, [&](double done) { bar.show(done, done, "exporting"); });
   });
   world.on_root([&] { pending->commit(); });

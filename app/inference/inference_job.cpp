@@ -75,7 +75,7 @@ std::unique_ptr<Predictor> InferenceJob::load() const {
   });
   log.say("{}: {} of {} weights, on {} with {}", saved.path().string(), format_bytes(predictor->weight_bytes()),
           name_of(precision), counted(world.size(), "rank"), backend.description());
-  saved.load(backend, predictor->allocate_weights(world.rank(), world.size()));
+  saved.load(backend, predictor->allocate_weights(world.rank(), world.size()), log);
   return predictor;
 }
 

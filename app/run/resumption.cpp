@@ -51,7 +51,7 @@ void initialize(Job& job, Trainer& trainer, Log& log) {
   log.say("Starting from the weights in {}.", start.path().string());
   for (const std::string& note : start.notes()) log.say("{}", note);
   if (!start.has_head()) log.say("Warning: it has no masked-LM head, so training starts with a fresh one.");
-  start.load(job.devices.backend(), job.replica.parameters().shards());
+  start.load(job.devices.backend(), job.replica.parameters().shards(), log);
 }
 
 }  // namespace

@@ -53,14 +53,20 @@ SavedModel::SavedModel(const Group& world, const fs::path& model) : world_(world
   world.on_root([&] {
     kind = kind_of(model);
     path = fs::absolute(model).string();
+    if (kind != Kind::run) return;
+    older_ = CheckpointFolder(path).candidates();
+    std::ranges::reverse(older_);
+    path = older_.at(older_.size() - 1).string();
+    older_.pop_back();
   });
   world.broadcast(kind);
   world.broadcast(path);
   path_ = path;
-  switch (kind) {
-    case Kind::checkpoint: open_checkpoint(); break;
-    case Kind::run: open_run(); break;
-    case Kind::hub_folder: open_hub_folder(); break;
+  if (kind == Kind::run) run_ = model;
+  if (kind == Kind::hub_folder) {
+    open_hub_folder();
+  } else {
+    read_until_sound([&] { open_checkpoint(); }, [&](std::string note) { notes_.push_back(std::move(note)); });
   }
 }
 
@@ -72,18 +78,18 @@ void SavedModel::open_checkpoint() {
   tokenizers_ = TokenizerPair::from_description(state.tokenizer, path_.string());
 }
 
-void SavedModel::open_run() {
-  std::vector<fs::path> candidates;
-  world_.on_root([&] { candidates = CheckpointFolder(path_).candidates(); });
-  for (size_t i = 0;; ++i) {
-    std::string file = i < candidates.size() ? candidates[i].string() : "";
-    world_.broadcast(file);
-    if (file.empty()) throw InputError("{}\nThe run has no sound checkpoint.", fmt::join(notes_, "\n"));
-    path_ = file;
+void SavedModel::read_until_sound(FunctionRef<void()> read, FunctionRef<void(std::string)> warn) const {
+  while (true) {
     try {
-      return open_checkpoint();
+      return read();
     } catch (const DamagedCheckpoint& damage) {
-      notes_.push_back(fmt::format("Warning: {} It is passed over.", damage.what()));
+      if (run_.empty()) throw;
+      std::string next = older_.empty() ? "" : older_.back().string();
+      world_.broadcast(next);
+      if (next.empty()) throw InputError("{}\n{} has no sound checkpoint.", damage.what(), run_.string());
+      if (!older_.empty()) older_.pop_back();
+      path_ = next;
+      warn(fmt::format("Warning: {} It is passed over for {}.", damage.what(), path_.filename().string()));
     }
   }
 }
@@ -114,8 +120,9 @@ void SavedModel::open_hub_folder() {
   // A config.json often keeps its class's default ids. Only the pad id, and the mask of token dropout, shape the model.
   for (const auto role : {&SpecialIds::begin, &SpecialIds::end, &SpecialIds::mask}) {
     const int64_t id = tokenizers_.target->special().*role;
-    if (id >= 0 && id < config_.vocab && (role != &SpecialIds::mask || !config_.token_dropout))
-      config_.special.*role = id;
+    const bool is_meant = config_.special.*role >= 0 &&
+                          (folder_->has_own_special_ids() || (role == &SpecialIds::mask && config_.token_dropout));
+    if (id >= 0 && id < config_.vocab && !is_meant) config_.special.*role = id;
   }
 }
 
@@ -142,7 +149,7 @@ void SavedModel::require_own(std::span<const Shard> shards) const {
   }
 }
 
-void SavedModel::load(Stream& stream, std::span<const Shard> shards) const {
+void SavedModel::load(Stream& stream, std::span<const Shard> shards, Log& log) const {
   world_.together([&] {
     require_own(shards);
     for (const Shard& shard : shards) {
@@ -154,13 +161,15 @@ void SavedModel::load(Stream& stream, std::span<const Shard> shards) const {
   std::vector<StateTensor> tensors;
   for (const Shard& shard : shards)
     tensors.push_back({std::string(weights_group) + shard.slice->parameter.name, &shard, shard.master});
-  load_tensors(world_, path_, stream, tensors);
+  read_until_sound([&] { load_tensors(world_, path_, stream, tensors); },
+                   [&](const std::string& note) { log.say("{}", note); });
 }
 
-void SavedModel::with_reader(FunctionRef<void(ReadParameter)> work) const {
+void SavedModel::with_reader(Log& log, FunctionRef<void(ReadParameter)> work) const {
   if (folder_)
     return work([&](const Parameter& parameter, const Rectangle& box) { return folder_->read(parameter, box); });
-  verify_checkpoint(world_, path_, weights_group);
+  read_until_sound([&] { verify_checkpoint(world_, path_, weights_group); },
+                   [&](const std::string& note) { log.say("{}", note); });
   std::optional<hdf5::Id> file;
   world_.together([&] { file.emplace(hdf5::open_file(path_)); });
   work([&](const Parameter& parameter, const Rectangle& box) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "app/output/log.hpp"
 #include "core/model/parameters.hpp"
 #include "io/hub/weight_export.hpp"
 #include "io/tokenizer/tokenizer.hpp"
@@ -11,21 +12,19 @@ namespace megatrain {
 
 class HubFolder;
 
-/// A MODEL: a run folder (its newest checkpoint), a checkpoint file or a Hugging Face folder. Rank 0 reads what
+/// A MODEL: a run folder (its newest sound checkpoint), a checkpoint file or a Hugging Face folder. Rank 0 reads what
 /// describes it. All ranks of `world` construct it and load it together, and throw the same errors.
 class SavedModel {
  public:
   SavedModel(const Group& world, const fs::path& model);
 
-  /// The checkpoint file or the Hugging Face folder.
+  /// The checkpoint file or the Hugging Face folder. Reading a run's weights can move it on to an older checkpoint.
   const fs::path& path() const { return path_; }
   const std::string& preset() const { return preset_; }
   /// Derived, with its special ids, and with the dropout that it trains with.
   const ModelConfig& config() const { return config_; }
   /// Lines for the log: skipped tensors, damaged checkpoints that were passed over.
   const std::vector<std::string>& notes() const { return notes_; }
-  /// Null for a checkpoint.
-  const HubFolder* hub_folder() const { return folder_.get(); }
 
   /// Both are null if it has none. One that is not supported is an InputError only here, as ids need none.
   TokenizerPair tokenizers() const;
@@ -39,18 +38,22 @@ class SavedModel {
 
   /// Sets each shard's master values, reading no others. Shards may be empty, and parameters may be left out if
   /// all ranks leave them out. Those of a missing head stay as they are.
-  void load(Stream& stream, std::span<const Shard> shards) const;
+  void load(Stream& stream, std::span<const Shard> shards, Log& log) const;
   /// Gives `work` a function with which any rank reads any part of the weights.
-  void with_reader(FunctionRef<void(ReadParameter)> work) const;
+  void with_reader(Log& log, FunctionRef<void(ReadParameter)> work) const;
 
  private:
   void open_checkpoint();
-  void open_run();
   void open_hub_folder();
   void require_own(std::span<const Shard> shards) const;
+  /// Calls `read`, and in a run again on each older checkpoint for as long as it throws DamagedCheckpoint.
+  void read_until_sound(FunctionRef<void()> read, FunctionRef<void(std::string)> warn) const;
 
   const Group& world_;
-  fs::path path_;
+  fs::path run_;  ///< or empty
+  // A run's checkpoints all describe one model, and damage to the weights shows only once they are read.
+  mutable fs::path path_;
+  mutable std::vector<fs::path> older_;  ///< on rank 0, with the newest last
   std::string preset_;
   ModelConfig config_;
   std::vector<std::string> notes_;

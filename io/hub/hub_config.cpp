@@ -13,6 +13,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* own_special_ids_key = "megatrain_own_special_ids";
+
 void token_ids(ConfigKeys& keys, ModelConfig& m, const SpecialIds& usual) {
   keys.token("bos_token_id", m.special.begin, usual.begin, m.vocab);
   keys.token("eos_token_id", m.special.end, usual.end, m.vocab);
@@ -305,6 +307,8 @@ Preset read_hub_config(std::string_view text, std::string_view file) {
   return result;
 }
 
+bool has_own_special_ids(std::string_view text) { return json::parse(text)[own_special_ids_key] == true; }
+
 ModelConfig transformers_form(const ModelConfig& model, std::string_view origin) {
   ModelConfig form = model;
   if (model.family == Family::fairseq_lm) {
@@ -326,7 +330,7 @@ ModelConfig transformers_form(const ModelConfig& model, std::string_view origin)
                    hub_model(form.family).architecture, fmt::join(keys, " or its "));
 }
 
-std::string write_hub_config(const ModelConfig& model, DType dtype) {
+std::string write_hub_config(const ModelConfig& model, DType dtype, bool own_special_ids) {
   const HubModel& kind = hub_model(model.family);
   json object = {{"model_type", kind.type},
                  {"architectures", json::array({kind.architecture})},
@@ -337,6 +341,7 @@ std::string write_hub_config(const ModelConfig& model, DType dtype) {
   ConfigKeys keys(object, true, errors);
   ModelConfig copy = model;
   bind_model(keys, copy);
+  if (own_special_ids) object[own_special_ids_key] = true;
   return object.dump(2) + "\n";
 }
 

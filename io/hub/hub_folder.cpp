@@ -152,6 +152,7 @@ HubFolder::HubFolder(const Group& group, const fs::path& folder) {
   group.on_root([&] { text = read_text_file(config_file, most_hub_json_bytes); });
   group.broadcast(text);
   model_ = read_hub_config(text, config_file.string());
+  has_own_special_ids_ = megatrain::has_own_special_ids(text);
   ModelConfig& model = model_.model;
 
   Inventory inventory(model.family, list_weights(group, folder));

@@ -17,6 +17,8 @@ class HubFolder {
   const Preset& model() const { return model_; }
   /// False for a masked model without any of its `head/` parameters.
   bool has_head() const { return has_head_; }
+  /// Whether config.json's ids were chosen in place of the tokenizer's.
+  bool has_own_special_ids() const { return has_own_special_ids_; }
   /// The tensors that the model does not use, with * for a layer's number.
   const std::vector<std::string>& skipped() const { return skipped_; }
 
@@ -31,7 +33,7 @@ class HubFolder {
 
   Preset model_;
   std::map<std::string, Place, std::less<>> places_;
-  bool has_head_ = true;
+  bool has_head_ = true, has_own_special_ids_ = false;
   std::vector<std::string> skipped_;
 };
 

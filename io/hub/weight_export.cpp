@@ -1,8 +1,5 @@
 #include "io/hub/weight_export.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -30,33 +27,6 @@ struct Piece {
   const WeightFile* file;
   const StoredTensor* tensor;
   Range rows;
-};
-
-/// A file that exists, and that other ranks write other parts of.
-class SharedFile : Immovable {
- public:
-  explicit SharedFile(fs::path path) : path_(std::move(path)), number_(open(path_.c_str(), O_WRONLY | O_CLOEXEC)) {
-    check(number_ >= 0);
-  }
-  ~SharedFile() { close(number_); }
-
-  void write(int64_t offset, std::span<const std::byte> bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t done = pwrite(number_, bytes.data(), bytes.size(), offset);
-      check(done > 0);
-      bytes = bytes.subspan(done);
-      offset += done;
-    }
-  }
-  void flush() const { check(fsync(number_) == 0); }
-
- private:
-  void check(bool succeeded) const {
-    if (!succeeded) throw Failure("{}: cannot be written: {}.", path_.string(), system_error_text());
-  }
-
-  fs::path path_;
-  int number_;
 };
 
 class Exporter {
@@ -118,7 +88,7 @@ class Exporter {
     return all;
   }
 
-  void write(const SharedFile& file, const Piece& piece) const {
+  void write(const Descriptor& file, const Piece& piece) const {
     const int64_t width = piece.tensor->shape.back();
     if (!contents_.contains(piece.tensor->name)) {
       std::vector<float> frequencies(width);
@@ -192,16 +162,18 @@ void export_weights(const Group& group, const fs::path& folder, const WeightExpo
   for (const Piece& piece : pieces) all.count += size(piece);
   const Range share = all.part(group.rank(), group.size());
   group.together([&] {
-    std::map<std::string, SharedFile> files;
+    std::map<std::string, Descriptor> files;
     int64_t start = 0;
     for (const Piece& piece : pieces) {
       if (start >= share.first && start < share.end()) {
         progress(static_cast<double>(start - share.first) / static_cast<double>(share.count));
-        exporter.write(files.try_emplace(piece.file->name, folder / piece.file->name).first->second, piece);
+        exporter.write(
+            files.try_emplace(piece.file->name, folder / piece.file->name, Descriptor::Mode::update).first->second,
+            piece);
       }
       start += size(piece);
     }
-    for (const auto& [name, file] : files) file.flush();
+    for (const auto& [name, file] : files) file.sync();
   });
 }
 
