@@ -42,7 +42,10 @@ RankDevice::RankDevice(const Group& world, const Group& node, DeviceChoice choic
     if (choice == DeviceChoice::automatic) {
       reason = obstacle.empty() ? "every rank has a GPU of its own" : obstacle;
     } else if (!obstacle.empty()) {
-      throw InputError("run.device = \"cuda\", but {}.\nTo compute on the CPU, set run.device = \"cpu\".", obstacle);
+      throw InputError(
+          "run.device = \"cuda\", but {}.\nTo compute on the CPU, set run.device = \"cpu\", or with a MODEL give "
+          "--device cpu.",
+          obstacle);
     }
   }
   if (!backend) backend = guarded ? make_guarded_backend(node.size()) : make_cpu_backend(node.size());

@@ -5,6 +5,7 @@
 #include "app/commands/commands.hpp"
 #include "core/cpu/threads.hpp"
 #include "io/checkpoint/checkpoint.hpp"
+#include "io/checkpoint/checkpoint_folder.hpp"
 #include "io/corpus/convert/block_encoder.hpp"
 #include "io/corpus/convert/conversion.hpp"
 #include "io/corpus/open_corpus.hpp"
@@ -184,6 +185,11 @@ void inspect(const Group& world, const InspectOptions& options, Log& log) {
   bool is_checkpoint = false;
   world.on_root([&] {
     std::error_code ignored;  // it may be a prefix or a glob
+    if (fs::is_directory(options.path, ignored)) {
+      if (const auto saved = CheckpointFolder(options.path).candidates(); !saved.empty())
+        throw InputError("{}: is a run folder. Name one of its checkpoints, such as {}.", options.path,
+                         saved.front().string());
+    }
     is_checkpoint = fs::is_regular_file(options.path, ignored) && hdf5::has_signature(options.path) &&
                     !is_corpus_file(options.path);
   });

@@ -11,6 +11,14 @@ struct NothingToTrain {
   Outcome outcome;
 };
 
+/// The first word is taken for a config unless it is a command, so a misspelt one comes here.
+void require_no_command(const std::string& word) {
+  std::error_code unreachable;
+  if (word.find_first_of("./") != std::string::npos || fs::exists(word, unreachable)) return;
+  throw InputError("{}: is neither a config file nor a command. To train: megatrain CONFIG. See megatrain --help.",
+                   word);
+}
+
 Outcome run_job(const Group& world, Config config, const Stopwatch& age, RunStatus& status, Log& log) {
   JobWatch watch(world, config, status, log);
   try {
@@ -32,6 +40,7 @@ ExitStatus train(const Group& world, const ConfigSource& source, Log& log) {
   RunStatus status;
   std::optional<RunFolderClaim> claim;
   try {
+    world.on_root([&] { require_no_command(source.file); });
     Config config = load_config(world, source);
     status.set_resumed_step(claim.emplace(world, config.run.dir).newest_step());
     status.keep_in(config.run.dir);

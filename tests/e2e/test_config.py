@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from agreement import assert_runs_bit_equal
-from program import REPOSITORY, megatrain
+from program import REPOSITORY, WRONG_INPUT, megatrain
 from workspace import TINY_CONFIG, Run
 
 
@@ -147,3 +147,13 @@ def test_the_reference_page_is_what_the_keys_command_prints():
 def test_the_protein_example_yields_batches_from_any_folder(workspace):
     example = REPOSITORY / "examples/protein.toml"
     assert megatrain("batches", example, "--steps", "1:1", cwd=workspace.folder).stdout.startswith('{"step": 1,')
+
+
+def test_a_word_or_a_run_folder_in_place_of_a_file_is_answered_with_what_would_work(workspace, baseline):
+    def refusal(*arguments) -> str:
+        return megatrain(*arguments, status=WRONG_INPUT, cwd=workspace.folder).stderr
+
+    run = baseline()
+    assert "train: is neither a config file nor a command" in refusal("train", workspace.config)
+    assert f"Name its config, {run.folder / 'config.toml'}." in refusal("eval", run.folder)
+    assert f"such as {run.checkpoint(10)}." in refusal("inspect", run.folder)
