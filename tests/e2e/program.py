@@ -22,6 +22,8 @@ OPEN_MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or mpirun lingers after each status other than 0
 }
+# Open MPI ends up with this anyway, after a fifth of a second in search of fabrics. The job scripts' tests let it look.
+ON_ONE_MACHINE = {"OMPI_MCA_pml": "ob1"}
 
 
 def mpirun(ranks: int, *options: str) -> list[str]:
@@ -39,10 +41,11 @@ def started(
 ) -> Iterator[subprocess.Popen]:
     """The running program, which is ended on leaving. `launcher` replaces the plain mpirun that `ranks` implies."""
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    launcher = launcher or (mpirun(ranks) if ranks > 1 else [])
     with subprocess.Popen(
-        [*(launcher or (mpirun(ranks) if ranks > 1 else [])), PROGRAM, *arguments],
+        [*launcher, PROGRAM, *arguments],
         cwd=cwd,
-        env={**OPEN_MPI_SETTINGS, **inherited, **(env or {})},
+        env={**OPEN_MPI_SETTINGS, **(ON_ONE_MACHINE if launcher else {}), **inherited, **(env or {})},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=stderr,
