@@ -30,7 +30,8 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                        {"--ranks N", &planned.ranks, "By default this launch's, or the fewest that the layout takes"},
                        {"--machine NAME", &planned.machine,
                         "summit, dgx-a100, dgx-h100 or a file; by default parallel.machine, or this one as measured"},
-                       {"--json", &planned.json, "Print one JSON object"}},
+                       {"--chart FILE.svg", &planned.chart, "Also draw the predicted speed on fewer ranks"},
+{"--json", &planned.json, "Print one JSON object"}},
                       [&] { plan(world, source, planned, log); }});
 
   std::string steps;

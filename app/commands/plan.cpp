@@ -1,8 +1,10 @@
 #include "app/commands/plan.hpp"
 
+#include "app/config/field.hpp"
 #include "app/config/resolve.hpp"
 #include "app/plan/machine_file.hpp"
 #include "app/plan/report.hpp"
+#include "app/plan/scaling_chart.hpp"
 #include "app/plan/this_machine.hpp"
 #include "app/plan/workloads.hpp"
 #include "core/cpu/instruction_set.hpp"
@@ -37,6 +39,11 @@ std::unique_ptr<RunData> open_data(const Group& world, Config& config, Log& log)
   return std::make_unique<RunData>(world, config, silent);
 }
 
+void require_place_for_chart(const fs::path& file) {
+  if (lower_case(file.extension().string()) != ".svg") throw InputError("--chart {} must end in .svg.", file.string());
+  require_writable_folder(fs::absolute(file).parent_path(), "the folder of --chart");
+}
+
 int64_t ranks_to_plan(const Group& world, const Config& config, const PlanOptions& options) {
   const Layout& layout = config.parallel;
   const int64_t fewest =
@@ -64,6 +71,7 @@ std::pair<Machine, Machine> machines_to_plan(const Group& world, const Group& no
 }  // namespace
 
 void plan(const Group& world, ConfigSource source, const PlanOptions& options, Log& log) {
+  if (!options.chart.empty()) world.on_root([&] { require_place_for_chart(options.chart); });
   source.needs_data = false;
   Config config = load_config(world, source);
   const int64_t ranks = ranks_to_plan(world, config, options);
@@ -95,6 +103,7 @@ void plan(const Group& world, ConfigSource source, const PlanOptions& options, L
     }
     const PlanReport report{config, planner, config.run.steps, planner.predict(layout), best};
     fmt::print("{}", options.json ? report.as_json() : report.as_text());
+    if (!options.chart.empty()) replace_file(options.chart, draw_predicted_scaling(config, planner));
   });
 }
 

@@ -6,7 +6,7 @@ namespace megatrain {
 
 struct PlanOptions {
   std::optional<int64_t> ranks;
-  std::string machine;
+  std::string machine, chart;
   bool json = false;
 };
 

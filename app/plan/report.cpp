@@ -18,22 +18,18 @@ int64_t count_parameters(const ModelConfig& model) {
   return count;
 }
 
-double tokens_a_second(const Workload& workload, const Prediction& prediction) {
-  return workload.mean_tokens * static_cast<double>(workload.sequences()) / prediction.step.total();
-}
+std::string format_seconds(double seconds) { return fmt::format("{:.{}f} s", seconds, seconds > 0 && seconds < 0.1 ? 4 : seconds < 10 ? 3 : 1); }
 
-std::string format_seconds(double seconds) { return fmt::format("{:.{}f} s", seconds, seconds < 1 ? 4 : 2); }
-
-nlohmann::ordered_json figures_of(const Prediction& prediction, const Workload& workload) {
+nlohmann::ordered_json figures_of(const Prediction& prediction, int64_t parameters) {
   nlohmann::ordered_json object;
   for (const auto& [name, value] : layout_settings(prediction.layout)) object[name] = nlohmann::json::parse(value);
-  object.update({{"parameters", count_parameters(workload.replica.model)},
+  object.update({{"parameters", parameters},
                  {"micro_tokens", prediction.micro_tokens},
                  {"micro_batches", prediction.micro_batches},
                  {"memory_bytes", prediction.memory_bytes},
                  {"fits", prediction.fits},
                  {"step_seconds", prediction.step.total()},
-                 {"tokens_per_second", tokens_a_second(workload, prediction)},
+                 {"tokens_per_second", prediction.tokens_a_second},
                  {"mfu", prediction.mfu}});
   return object;
 }
@@ -60,13 +56,13 @@ std::string PlanReport::as_text() const {
   line("step", fmt::format("{}: compute {}, exposed communication {}, bubble {}", format_seconds(own.step.total()),
                            format_seconds(own.step.compute), format_seconds(own.step.communication),
                            format_seconds(own.step.bubble)));
-  line("", fmt::format("{} tokens/s, MFU {:.1f}%", fmt::group_digits(std::llround(tokens_a_second(workload, own))),
+  line("", fmt::format("{} tokens/s, MFU {:.1f}%", fmt::group_digits(std::llround(own.tokens_a_second)),
                        100 * own.mfu));
   if (const double seconds = static_cast<double>(steps) * own.step.total(); steps > 0) {
     const double node_hours = seconds / 3600 * static_cast<double>(allocation.nodes());
-    line("run", fmt::format("{} take {}, or {:.{}f} node-hours, without validation", counted(steps, "step"),
+    line("run", fmt::format("{} take {}, or {} node-hours, without validation", counted(steps, "step"),
                             seconds > 172800 ? fmt::format("{:.1f} days", seconds / 86400) : format_duration(seconds),
-                            node_hours, node_hours < 100 ? 2 : 0));
+                            node_hours < 100 ? fmt::format("{:.2f}", node_hours) : fmt::to_string(fmt::group_digits(std::llround(node_hours)))));
   }
 
   if (best.empty()) return text + "\nNo layout fits. Use more ranks, or a lower data.seq_len or batch.micro_tokens.\n";
@@ -80,11 +76,12 @@ std::string PlanReport::as_text() const {
 
 std::string PlanReport::as_json() const {
   const Allocation& allocation = planner.allocation();
+  const int64_t parameters = count_parameters(config.model);
   nlohmann::ordered_json object{{"machine", allocation.machine.name},
                                 {"ranks", allocation.ranks},
                                 {"nodes", allocation.nodes()},
                                 {"precision", name_of(planner.workload().replica.precision)}};
-  object.update(figures_of(own, planner.workload()));
+  object.update(figures_of(own, parameters));
   object["capacity_bytes"] = allocation.memory_a_rank;
   object["memory"] = {{"weights", own.memory.weights},
                       {"gradients", own.memory.gradients},
@@ -99,7 +96,7 @@ std::string PlanReport::as_json() const {
   object["run_seconds"] = seconds;
   object["node_hours"] = seconds / 3600 * static_cast<double>(allocation.nodes());
   object["layouts"] = nlohmann::ordered_json::array();
-  for (const Prediction& one : best) object["layouts"].push_back(figures_of(one, planner.workload()));
+  for (const Prediction& one : best) object["layouts"].push_back(figures_of(one, parameters));
   return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 

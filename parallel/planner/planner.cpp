@@ -74,8 +74,9 @@ Prediction Planner::predict_memory(const Layout& layout) {
 void Planner::add_time(Prediction& prediction) {
   prediction.step = model_of(prediction.layout, prediction.micro_tokens).time();
   const double peak = allocation_.speed_of_rank(workload_.replica.precision).peak_flops;
-  prediction.mfu = workload_.mean_flops() * static_cast<double>(workload_.sequences()) /
-                   (prediction.step.total() * peak * static_cast<double>(allocation_.ranks));
+  const double samples_a_second = static_cast<double>(workload_.sequences()) / prediction.step.total();
+  prediction.tokens_a_second = samples_a_second * workload_.mean_tokens;
+  prediction.mfu = samples_a_second * workload_.mean_flops() / (peak * static_cast<double>(allocation_.ranks));
 }
 
 Prediction Planner::predict(const Layout& layout) {

@@ -20,7 +20,7 @@ struct Prediction {
   bool fits = false;
 
   StepTime step{};
-  double mfu = 0;
+  double tokens_a_second = 0, mfu = 0;
 };
 
 /// Predicts a workload's layouts on some ranks. It meets no other rank, and its results depend on nothing else.

@@ -1,0 +1,127 @@
+#include "parallel/planner/planner.hpp"
+
+#include <random>
+
+#include "core/model/pass.hpp"
+#include "parallel/planner/candidates.hpp"
+#include "tests/support/catch.hpp"
+
+namespace megatrain::test {
+namespace {
+
+constexpr double instant = 1e30;
+
+/// GPUs on which only GEMM arithmetic takes time.
+Machine ideal_machine() {
+  Machine machine;
+  machine.has_gpus = true;
+  machine.precision = DType::bf16;
+  machine.devices_per_node = machine.adapters = 8;
+  machine.memory = 80e9;
+  machine.host_bandwidth = instant;
+  machine.node = machine.adapter = {instant, 0};
+  Machine::Speed& speed = machine.speeds[DType::bf16];
+  speed.rates.fill(instant);
+  speed.peak_flops = speed.rates[Rates::gemm_flops] = 1e14;
+  return machine;
+}
+
+Workload workload_of(std::string_view preset, int64_t layers, int64_t vocab, int64_t length, int64_t sequences) {
+  ModelConfig model = std::ranges::find(presets(), preset, &Preset::name)->model;
+  model.layers = layers;
+  model.vocab = vocab;
+  model.derive();
+  const std::vector<int32_t> ids(length, 5);
+  const Sample sample{.input = ids, .labels = ids, .source = model.encoder_layers > 0 ? ids : std::vector<int32_t>{}};
+  return {.replica = {.model = model, .precision = DType::bf16, .longest = length, .most_samples = sequences},
+          .longest_sample = sample.lengths().tokens(),
+          .mean_tokens = static_cast<double>(sample.lengths().tokens()),
+          .samples = {sample}};
+}
+
+TEST_CASE("The planner counts six FLOPs a weight and token, and eight in the layers under full recompute") {
+  Planner planner(workload_of("gpt2", 3, 1024, 128, 4), {ideal_machine(), 1});
+  const double layers = 3.0 * 12 * 768 * 768, head = 768.0 * 1024, tokens = 4 * 128;
+  CHECK(planner.predict({}).step.total() * 1e14 == Approx(6 * (layers + head) * tokens));
+  CHECK(planner.predict({.recompute = Recompute::full}).step.total() * 1e14 == Approx((8 * layers + 6 * head) * tokens));
+}
+
+TEST_CASE("A planned pipeline's bubble has its closed form, for few micro-batches and for many") {
+  const int64_t micro_batches = GENERATE(8, 12, 400);
+  Workload workload = workload_of("gpt2", 16, 16, 64, micro_batches);
+  workload.replica.micro_tokens = 64;
+  Planner planner(workload, {ideal_machine(), 4});
+  const auto idle_share = [&](PipelineSchedule schedule, int64_t chunks) {
+    const StepTime step = planner.predict({.pipeline = 4, .schedule = schedule, .chunks = chunks}).step;
+    return step.bubble / step.compute * static_cast<double>(micro_batches) / 3;
+  };
+  CHECK(idle_share(PipelineSchedule::one_f_one_b, 1) == Approx(1.0).epsilon(0.01));
+  CHECK(idle_share(PipelineSchedule::interleaved, 2) == Approx(0.5).epsilon(0.01));
+  CHECK(idle_share(PipelineSchedule::zero_bubble, 1) == Approx(1.0 / 3).epsilon(0.01));
+}
+
+TEST_CASE("A group takes the speed of the slowest link in its ring") {
+  Machine machine = ideal_machine();
+  machine.devices_per_node = 6;
+  machine.island_ranks = 3;
+  machine.island_bandwidth = 50;
+  machine.node.bandwidth = 30;
+  machine.adapters = 2;
+  machine.adapter.bandwidth = 12;
+  const Allocation allocation(machine, 48);
+  CHECK(1 / allocation.hop({3}).a_byte == Approx(50));
+  CHECK(1 / allocation.hop({2}).a_byte == Approx(30));     // ranks 2 and 3 are on two islands
+  CHECK(1 / allocation.hop({8}).a_byte == Approx(12));     // one adapter
+  CHECK(1 / allocation.hop({8, 6}).a_byte == Approx(4));   // six ranks share two
+  CHECK(allocation.gather({48})(48) == Approx(47.0 / 24));  // one ring leaves a node, on both
+}
+
+TEST_CASE("ZeRO-1 sends four bytes of gradient and two of weight for each parameter that other ranks keep") {
+  Machine machine = ideal_machine();
+  machine.node.bandwidth = 1e9;
+  Planner planner(workload_of("gpt2", 3, 1024, 128, 4), {machine, 4});
+  const Prediction prediction = planner.predict({});
+  const double parameters = static_cast<double>(prediction.memory.weights) / 2;
+  CHECK(prediction.step.communication == Approx(6 * parameters * 3 / 4 / 1e9).epsilon(0.001));
+}
+
+TEST_CASE("The planner finds the fullest rank of random layouts") {
+  std::mt19937 random(7);
+  const auto pick = [&]<class T>(std::initializer_list<T> options) { return options.begin()[random() % options.size()]; };
+  for (int draw = 0; draw < 25; ++draw) {
+    const Layout layout{.tensor = pick({1, 2}),
+                        .pipeline = pick({2, 3, 5, 6}),
+                        .schedule = pick({PipelineSchedule::one_f_one_b, PipelineSchedule::zero_bubble}),
+                        .chunks = pick({1, 2}),
+                        .zero = pick({0, 1, 2, 3}),
+                        .recompute = pick({Recompute::none, Recompute::selective, Recompute::full})};
+    const auto ranks = static_cast<int>(2 * layout.tensor * layout.pipeline);
+    const Workload workload =
+        workload_of(pick({"gpt2", "bart-base", "roberta-base"}), pick({4, 7, 13}), pick({50, 30000}), 64, pick({6, 200}));
+    const Prediction prediction = Planner(workload, {ideal_machine(), ranks}).predict(layout);
+    int64_t fullest = 0;
+    for (int rank = 0; rank < ranks; rank += static_cast<int>(2 * layout.tensor))
+      fullest = std::max(fullest, plan_memory(workload.on(layout, ranks, prediction.micro_tokens), {layout, rank, ranks}).total());
+    CAPTURE(draw);
+    CHECK(prediction.memory_bytes == fullest);
+  }
+}
+
+TEST_CASE("The search comes within 3% of trying every layout in full") {
+  Machine machine = ideal_machine();
+  machine.devices_per_node = machine.adapters = 2;
+  machine.memory = GENERATE(0.5e9, 8e9);
+  machine.overlap = 0.5;
+  machine.node = {1e11, 1e-6};
+  machine.adapter = {5e9, 1e-5};
+  Planner planner(workload_of("gpt2", 7, 2000, 256, 24), {machine, 4});
+  double least = instant;
+  for_each_candidate(planner.workload().replica, planner.allocation(), [&](const Layout& layout) {
+    const Prediction prediction = planner.predict(layout);
+    if (prediction.fits) least = std::min(least, prediction.step.total());
+  });
+  CHECK(planner.best(1).at(0).step.total() == Approx(least).epsilon(0.03));
+}
+
+}  // namespace
+}  // namespace megatrain::test
