@@ -77,8 +77,7 @@ Tensor SelfAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y
 }
 
 void SelfAttention::backward_weights(Pass& pass, const Saved& saved) const {
-  projection_.backward_weights(pass, saved.projection);
-  heads_.backward_weights(pass, saved.heads);
+  projection_.backward_weights(pass, saved.projection, [&] { heads_.backward_weights(pass, saved.heads); });
 }
 
 void SelfAttention::rotate(Pass& pass, const Saved& saved, const Tensor& packed, bool inverse) const {
@@ -116,9 +115,8 @@ Tensor CrossAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_
 }
 
 void CrossAttention::backward_weights(Pass& pass, const Saved& saved) const {
-  query_.backward_weights(pass, saved.query);
+  query_.backward_weights(pass, saved.query, [&] { heads_.backward_weights(pass, saved.heads); });
   keys_and_values_.backward_weights(pass, saved.keys_and_values);
-  heads_.backward_weights(pass, saved.heads);
 }
 
 }  // namespace megatrain

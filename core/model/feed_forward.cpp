@@ -37,11 +37,12 @@ Tensor FeedForward::backward_input(Pass& pass, Saved& saved, const Tensor& d_y) 
 }
 
 void FeedForward::backward_weights(Pass& pass, const Saved& saved) const {
-  up_.backward_weights(pass, saved.up);
-  const Arena::Scope scope(pass.workspace.scratch);
-  const Tensor x =
-      pass.recompute == Recompute::selective ? activate(pass, saved, pass.workspace.scratch) : saved.down.x;
-  down_.backward_weights(pass, {x, saved.down.d_y});
+  up_.backward_weights(pass, saved.up, [&] {
+    const Arena::Scope scope(pass.workspace.scratch);
+    const Tensor x =
+        pass.recompute == Recompute::selective ? activate(pass, saved, pass.workspace.scratch) : saved.down.x;
+    down_.backward_weights(pass, {x, saved.down.d_y});
+  });
 }
 
 Tensor FeedForward::activate(Pass& pass, const Saved& saved, Arena& arena) const {

@@ -55,7 +55,8 @@ void Linear::add_bias_gradient(Pass& pass, const Tensor& d_y) const {
 Tensor ColumnParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const {
   saved.x = x;
   const Tensor y = take_all_rows(pass, x, linear_.outputs());
-  for_each_ranks_rows(pass, x, [&](Range rows, const Tensor& part) {
+  const Arena::Scope scope(pass.workspace.scratch);
+  for_each_ranks_rows(pass, x, pass.workspace.scratch, [&](Range rows, const Tensor& part) {
     linear_.multiply(pass, part, y.row_range(rows), linear_.bias());
   });
   return y;
@@ -69,11 +70,11 @@ Tensor ColumnParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, co
   return d_x;
 }
 
-void ColumnParallelLinear::backward_weights(Pass& pass, const Linear::Saved& saved) const {
+void ColumnParallelLinear::backward_weights(Pass& pass, const Linear::Saved& saved,
+                                            FunctionRef<void()> meanwhile) const {
   linear_.add_bias_gradient(pass, saved.d_y);
-  for_each_ranks_rows(pass, saved.x, [&](Range rows, const Tensor& x) {
-    linear_.add_weight_gradient(pass, x, saved.d_y.row_range(rows));
-  });
+  const Arena::Scope scope(pass.workspace.scratch);
+  linear_.add_weight_gradient(pass, gather_rows(pass, saved.x, meanwhile), saved.d_y);
 }
 
 Branch RowParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const {
@@ -85,18 +86,17 @@ Branch RowParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor
 }
 
 Tensor RowParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const {
-  saved.d_y = d_y;
   const Tensor d_x = take_all_rows(pass, d_y, linear_.inputs());
-  for_each_ranks_rows(pass, d_y,
-                      [&](Range rows, const Tensor& part) { linear_.input_gradient(pass, part, d_x.row_range(rows)); });
+  saved.d_y = for_each_ranks_rows(pass, d_y, *pass.arena, [&](Range rows, const Tensor& part) {
+    linear_.input_gradient(pass, part, d_x.row_range(rows));
+  });
   return d_x;
 }
 
 void RowParallelLinear::backward_weights(Pass& pass, const Linear::Saved& saved) const {
-  linear_.add_bias_gradient(pass, saved.d_y);
-  for_each_ranks_rows(pass, saved.d_y, [&](Range rows, const Tensor& d_y) {
-    linear_.add_weight_gradient(pass, saved.x.row_range(rows), d_y);
-  });
+  const Range own = Range{0, saved.d_y.rows}.part(pass.tensor_group.rank(), pass.tensor_group.size());
+  linear_.add_bias_gradient(pass, saved.d_y.row_range(own));
+  linear_.add_weight_gradient(pass, saved.x, saved.d_y);
 }
 
 }  // namespace megatrain

@@ -5,6 +5,7 @@
 
 // Between a row-parallel layer and the next column-parallel one, tensor ranks hold different rows at full width.
 // Between a column-parallel layer and its row-parallel one, they hold all rows and different columns.
+// A weight gradient is one GEMM over all rows, as each GEMM reads and writes all of its fp32 sums.
 namespace megatrain {
 
 struct LinearPart {
@@ -45,7 +46,9 @@ class ColumnParallelLinear {
 
   Tensor forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
   Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
-  void backward_weights(Pass& pass, const Linear::Saved& saved) const;
+  /// It needs all ranks' inputs again, and they travel beside the work that `meanwhile` queues.
+  void backward_weights(
+      Pass& pass, const Linear::Saved& saved, FunctionRef<void()> meanwhile = [] {}) const;
 
  private:
   Linear linear_;

@@ -38,19 +38,25 @@ std::array<Tensor, 2> spares(Pass& pass, const Tensor& own) {
   return tensors;
 }
 
+Tensor room_for_all(Pass& pass, const Tensor& own, Arena& arena) {
+  const int ranks = pass.tensor_group.size();
+  return ranks == 1 ? own : arena.take(own.dtype, own.rows * ranks, own.cols);
+}
+
 }  // namespace
 
-void for_each_ranks_rows(Pass& pass, const Tensor& own, FunctionRef<void(Range, const Tensor&)> use) {
+Tensor for_each_ranks_rows(Pass& pass, const Tensor& own, Arena& arena, FunctionRef<void(Range, const Tensor&)> use) {
+  const Tensor all = room_for_all(pass, own, arena);
   Ring ring(pass, own);
-  const std::array arriving = spares(pass, own);
-  Tensor held = own;
-  for (int hop = 0; hop + 1 < ring.size(); ++hop) {
-    ring.pass_on(held, arriving[hop % 2]);
+  if (ring.size() > 1) pass.copy_into(all.row_range(ring.rows_of(0)), own);
+  for (int hop = 0; hop < ring.size(); ++hop) {
+    const Tensor held = all.row_range(ring.rows_of(hop));
+    const bool passes_on = hop + 1 < ring.size();
+    if (passes_on) ring.pass_on(held, all.row_range(ring.rows_of(hop + 1)));
     use(ring.rows_of(hop), held);
-    ring.wait();
-    held = arriving[hop % 2];
+    if (passes_on) ring.wait();
   }
-  use(ring.rows_of(ring.size() - 1), held);
+  return all;
 }
 
 void sum_to_own_rows(Pass& pass, const Tensor& own, FunctionRef<void(Range, const Tensor&)> compute) {
@@ -69,11 +75,12 @@ void sum_to_own_rows(Pass& pass, const Tensor& own, FunctionRef<void(Range, cons
   }
 }
 
-Tensor gather_rows(Pass& pass, const Tensor& own) {
+Tensor gather_rows(Pass& pass, const Tensor& own, FunctionRef<void()> meanwhile) {
   Communicator& group = pass.tensor_group;
-  const Tensor all =
-      group.size() == 1 ? own : pass.workspace.scratch.take(own.dtype, own.rows * group.size(), own.cols);
-  group.wait(pass.backend, group.all_gather(pass.backend, own, all));
+  const Tensor all = room_for_all(pass, own, pass.workspace.scratch);
+  const Ticket gathered = group.all_gather(pass.backend, own, all);
+  meanwhile();
+  group.wait(pass.backend, gathered);
   return all;
 }
 

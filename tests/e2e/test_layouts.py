@@ -133,7 +133,7 @@ def test_eval_on_any_layout_reads_the_checkpoint_of_another(run, baseline):
 def test_planned_memory_falls_with_each_way_of_saving_it(workspace):
     def planned(ranks: int, layout: str) -> dict[str, float]:
         run = workspace.run(f"{ranks} {layout}", "model.layers=12", "model.hidden=96", "run.steps=1", NO_VALIDATION)
-        told = run.train("batch.micro_tokens=256", *parallel(layout), ranks=ranks)
+        told = run.train("batch.sequences=16", "batch.micro_tokens=256", *parallel(layout), ranks=ranks)
         return {
             name: float(size)
             for name, size in re.findall(r"(most|weights|gradients|optimizer|activations|and) ([\d.]+) MiB", told)
