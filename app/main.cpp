@@ -31,7 +31,7 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                        {"--machine NAME", &planned.machine,
                         "summit, dgx-a100, dgx-h100 or a file; by default parallel.machine, or this one as measured"},
                        {"--chart FILE.svg", &planned.chart, "Also draw the predicted speed on fewer ranks"},
-{"--json", &planned.json, "Print one JSON object"}},
+                       {"--json", &planned.json, "Print one JSON object"}},
                       [&] { plan(world, source, planned, log); }});
 
   std::string steps;

@@ -28,13 +28,13 @@ class PublishedRun:
 
 
 def step_seconds(row: dict[str, str]) -> float:
-    """A TFLOP/s figure counts the recomputed forward pass, unless it says that it is the model's."""
+    """The hardware's TFLOP/s count the recomputed forward pass, and the model's do not."""
     if row["metric"] == "step_seconds":
         return float(row["value"])
     batch, length, layers, hidden, vocab = (
         int(row[name]) for name in ("global_batch", "seq_len", "layers", "hidden", "vocab")
     )
-    passes = 3 if row["metric"] == "model_tflops_per_gpu" else 4
+    passes = 4 if row["metric"] == "hardware_tflops_per_gpu" else 3
     a_token = passes * layers * hidden * (24 * hidden + 4 * length) + 6 * hidden * vocab
     return batch * length * a_token / (int(row["gpus"]) * float(row["value"]) * 1e12)
 
@@ -67,7 +67,7 @@ def config_of(row: dict[str, str]) -> str:
 def published_runs() -> list[PublishedRun]:
     runs = []
     for row in csv.DictReader((FOLDER / "runs.csv").read_text().splitlines()):
-        if row["metric"] == "memory_gb":
+        if row["metric"] in ("memory_gb", "tflops_per_gpu_unspecified"):  # neither gives a time
             continue
         gpu = row["gpu"].split("-")[0]
         file = MACHINE_FILES.get((row["machine"], gpu))

@@ -26,7 +26,7 @@ MemoryPlan plan_memory(const ReplicaConfig& config, const Place& place) {
   const int64_t held = parameters.weights().held_elements();
   const int64_t state = optimizer_bytes(config.optimizer, held / shards.size(), held, place.data.size);
   int64_t saved = 0;
-  for (const Shard& shard : parameters.shards()) saved += shard.elements.part(shard.copy, shard.copies).count;
+  for (const Shard& shard : parameters.shards()) saved += saved_elements(shard).count;
   return {.weights = parameters.weights().bytes(),
           .gradients = parameters.gradients().bytes(),
           .optimizer = parameters.masters().bytes() + (config.training ? state : 0),

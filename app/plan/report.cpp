@@ -18,7 +18,9 @@ int64_t count_parameters(const ModelConfig& model) {
   return count;
 }
 
-std::string format_seconds(double seconds) { return fmt::format("{:.{}f} s", seconds, seconds > 0 && seconds < 0.1 ? 4 : seconds < 10 ? 3 : 1); }
+std::string format_seconds(double seconds) {
+  return fmt::format("{:.{}f} s", seconds, seconds > 0 && seconds < 0.1 ? 4 : seconds < 10 ? 3 : 1);
+}
 
 nlohmann::ordered_json figures_of(const Prediction& prediction, int64_t parameters) {
   nlohmann::ordered_json object;
@@ -56,13 +58,14 @@ std::string PlanReport::as_text() const {
   line("step", fmt::format("{}: compute {}, exposed communication {}, bubble {}", format_seconds(own.step.total()),
                            format_seconds(own.step.compute), format_seconds(own.step.communication),
                            format_seconds(own.step.bubble)));
-  line("", fmt::format("{} tokens/s, MFU {:.1f}%", fmt::group_digits(std::llround(own.tokens_a_second)),
-                       100 * own.mfu));
+  line("",
+       fmt::format("{} tokens/s, MFU {:.1f}%", fmt::group_digits(std::llround(own.tokens_a_second)), 100 * own.mfu));
   if (const double seconds = static_cast<double>(steps) * own.step.total(); steps > 0) {
     const double node_hours = seconds / 3600 * static_cast<double>(allocation.nodes());
     line("run", fmt::format("{} take {}, or {} node-hours, without validation", counted(steps, "step"),
                             seconds > 172800 ? fmt::format("{:.1f} days", seconds / 86400) : format_duration(seconds),
-                            node_hours < 100 ? fmt::format("{:.2f}", node_hours) : fmt::to_string(fmt::group_digits(std::llround(node_hours)))));
+                            node_hours < 100 ? fmt::format("{:.2f}", node_hours)
+                                             : fmt::to_string(fmt::group_digits(std::llround(node_hours)))));
   }
 
   if (best.empty()) return text + "\nNo layout fits. Use more ranks, or a lower data.seq_len or batch.micro_tokens.\n";

@@ -11,7 +11,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from agreement import assert_match
+from agreement import assert_runs_match
 from program import OPEN_MPI_SETTINGS, PROGRAM, REPOSITORY, WRONG_INPUT, megatrain, mpirun
 
 sys.path.append(str(REPOSITORY / "benchmarks"))
@@ -168,7 +168,7 @@ def test_an_automatic_layout_is_the_planners_and_follows_the_ranks(workspace, ba
     assert [resolved[key] for key in KEYS] == [planned[key] for key in KEYS]
     assert resolved["tensor"] * resolved["pipeline"] == 3, "data ranks cannot share one sample"
     run.train(ranks=2)
-    assert_match(run, baseline("batch.sequences=1"))
+    assert_runs_match(run, baseline("batch.sequences=1"))
 
 
 def test_a_layout_that_cannot_fit_is_refused_with_one_that_does(workspace):

@@ -9,6 +9,8 @@
 namespace megatrain::test {
 namespace {
 
+using Catch::Matchers::WithinRel;
+
 constexpr double instant = 1e30;
 
 /// GPUs on which only GEMM arithmetic takes time.
@@ -42,8 +44,9 @@ Workload workload_of(std::string_view preset, int64_t layers, int64_t vocab, int
 TEST_CASE("The planner counts six FLOPs a weight and token, and eight in the layers under full recompute") {
   Planner planner(workload_of("gpt2", 3, 1024, 128, 4), {ideal_machine(), 1});
   const double layers = 3.0 * 12 * 768 * 768, head = 768.0 * 1024, tokens = 4 * 128;
-  CHECK(planner.predict({}).step.total() * 1e14 == Approx(6 * (layers + head) * tokens));
-  CHECK(planner.predict({.recompute = Recompute::full}).step.total() * 1e14 == Approx((8 * layers + 6 * head) * tokens));
+  CHECK_THAT(planner.predict({}).step.total() * 1e14, WithinRel(6 * (layers + head) * tokens, 1e-6));
+  CHECK_THAT(planner.predict({.recompute = Recompute::full}).step.total() * 1e14,
+             WithinRel((8 * layers + 6 * head) * tokens, 1e-6));
 }
 
 TEST_CASE("A planned pipeline's bubble has its closed form, for few micro-batches and for many") {
@@ -55,9 +58,9 @@ TEST_CASE("A planned pipeline's bubble has its closed form, for few micro-batche
     const StepTime step = planner.predict({.pipeline = 4, .schedule = schedule, .chunks = chunks}).step;
     return step.bubble / step.compute * static_cast<double>(micro_batches) / 3;
   };
-  CHECK(idle_share(PipelineSchedule::one_f_one_b, 1) == Approx(1.0).epsilon(0.01));
-  CHECK(idle_share(PipelineSchedule::interleaved, 2) == Approx(0.5).epsilon(0.01));
-  CHECK(idle_share(PipelineSchedule::zero_bubble, 1) == Approx(1.0 / 3).epsilon(0.01));
+  CHECK_THAT(idle_share(PipelineSchedule::one_f_one_b, 1), WithinRel(1.0, 0.01));
+  CHECK_THAT(idle_share(PipelineSchedule::interleaved, 2), WithinRel(0.5, 0.01));
+  CHECK_THAT(idle_share(PipelineSchedule::zero_bubble, 1), WithinRel(1.0 / 3, 0.01));
 }
 
 TEST_CASE("A group takes the speed of the slowest link in its ring") {
@@ -69,11 +72,11 @@ TEST_CASE("A group takes the speed of the slowest link in its ring") {
   machine.adapters = 2;
   machine.adapter.bandwidth = 12;
   const Allocation allocation(machine, 48);
-  CHECK(1 / allocation.hop({3}).a_byte == Approx(50));
-  CHECK(1 / allocation.hop({2}).a_byte == Approx(30));     // ranks 2 and 3 are on two islands
-  CHECK(1 / allocation.hop({8}).a_byte == Approx(12));     // one adapter
-  CHECK(1 / allocation.hop({8, 6}).a_byte == Approx(4));   // six ranks share two
-  CHECK(allocation.gather({48})(48) == Approx(47.0 / 24));  // one ring leaves a node, on both
+  CHECK_THAT(1 / allocation.hop({3}).a_byte, WithinRel(50.0, 1e-6));
+  CHECK_THAT(1 / allocation.hop({2}).a_byte, WithinRel(30.0, 1e-6));    // ranks 2 and 3 are on two islands
+  CHECK_THAT(1 / allocation.hop({8}).a_byte, WithinRel(12.0, 1e-6));    // one adapter
+  CHECK_THAT(1 / allocation.hop({8, 6}).a_byte, WithinRel(4.0, 1e-6));  // six ranks share two
+  CHECK_THAT(allocation.gather({48})(48), WithinRel(47.0 / 24, 1e-6));  // one ring leaves a node, on both
 }
 
 TEST_CASE("ZeRO-1 sends four bytes of gradient and two of weight for each parameter that other ranks keep") {
@@ -82,12 +85,14 @@ TEST_CASE("ZeRO-1 sends four bytes of gradient and two of weight for each parame
   Planner planner(workload_of("gpt2", 3, 1024, 128, 4), {machine, 4});
   const Prediction prediction = planner.predict({});
   const double parameters = static_cast<double>(prediction.memory.weights) / 2;
-  CHECK(prediction.step.communication == Approx(6 * parameters * 3 / 4 / 1e9).epsilon(0.001));
+  CHECK_THAT(prediction.step.communication, WithinRel(6 * parameters * 3 / 4 / 1e9, 0.001));
 }
 
 TEST_CASE("The planner finds the fullest rank of random layouts") {
   std::mt19937 random(7);
-  const auto pick = [&]<class T>(std::initializer_list<T> options) { return options.begin()[random() % options.size()]; };
+  const auto pick = [&]<class T>(std::initializer_list<T> options) {
+    return options.begin()[random() % options.size()];
+  };
   for (int draw = 0; draw < 25; ++draw) {
     const Layout layout{.tensor = pick({1, 2}),
                         .pipeline = pick({2, 3, 5, 6}),
@@ -96,12 +101,13 @@ TEST_CASE("The planner finds the fullest rank of random layouts") {
                         .zero = pick({0, 1, 2, 3}),
                         .recompute = pick({Recompute::none, Recompute::selective, Recompute::full})};
     const auto ranks = static_cast<int>(2 * layout.tensor * layout.pipeline);
-    const Workload workload =
-        workload_of(pick({"gpt2", "bart-base", "roberta-base"}), pick({4, 7, 13}), pick({50, 30000}), 64, pick({6, 200}));
+    const Workload workload = workload_of(pick({"gpt2", "bart-base", "roberta-base"}), pick({4, 7, 13}),
+                                          pick({50, 30000}), 64, pick({6, 200}));
     const Prediction prediction = Planner(workload, {ideal_machine(), ranks}).predict(layout);
     int64_t fullest = 0;
     for (int rank = 0; rank < ranks; rank += static_cast<int>(2 * layout.tensor))
-      fullest = std::max(fullest, plan_memory(workload.on(layout, ranks, prediction.micro_tokens), {layout, rank, ranks}).total());
+      fullest = std::max(
+          fullest, plan_memory(workload.on(layout, ranks, prediction.micro_tokens), {layout, rank, ranks}).total());
     CAPTURE(draw);
     CHECK(prediction.memory_bytes == fullest);
   }
@@ -120,7 +126,7 @@ TEST_CASE("The search comes within 3% of trying every layout in full") {
     const Prediction prediction = planner.predict(layout);
     if (prediction.fits) least = std::min(least, prediction.step.total());
   });
-  CHECK(planner.best(1).at(0).step.total() == Approx(least).epsilon(0.03));
+  CHECK_THAT(planner.best(1).at(0).step.total(), WithinRel(least, 0.03));
 }
 
 }  // namespace
