@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/backend/stream_clock.hpp"
 #include "parallel/process_grid.hpp"
 #include "parallel/rank_device.hpp"
 
@@ -24,6 +25,10 @@ class Devices : Immovable {
   std::unique_ptr<Communicator> connect(const Group& group) const;
   /// What this rank has sent to other data ranks so far.
   int64_t data_bytes_sent() const { return data_bytes_sent_; }
+  /// For how long all communicators have held the back end up so far.
+  double communication_seconds() const { return communication_->seconds(); }
+  /// One for the back end's stream.
+  std::unique_ptr<StreamClock> make_clock() const;
 
   DeviceChoice chosen() const { return device_.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu; }
   const RankDevice& device() const { return device_; }
@@ -34,6 +39,7 @@ class Devices : Immovable {
   const ProcessGrid& grid_;
   int64_t data_bytes_sent_ = 0;
   RankDevice device_;
+  std::unique_ptr<StreamClock> communication_;
   std::unique_ptr<Communicator> world_, tensor_, pipeline_, data_;
   std::unique_ptr<Communicator> shards_, replicas_;  ///< null if they are all the data ranks
 };

@@ -16,15 +16,19 @@ std::string format_duration(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
-void ProgressBar::show(double done, double done_here, std::string_view text, bool must_log) {
+void ProgressBar::show(double done, double done_here, std::string_view text, bool must_log, std::string_view details) {
   if (!must_log && !is_due()) return;
   const double left = since_start_.seconds() * (1 - done) / std::max(done_here, 1e-9);
-  const std::string line = fmt::format("{}  {} left", text, format_duration(left));
+  std::string line = fmt::format("{}  {} left", text, format_duration(left));
+  const size_t least = line.size();
+  if (!details.empty()) line += fmt::format("  {}", details);
   const int columns = log_.terminal_width();
   if (must_log || line_is_due()) {
     columns > 0 ? log_.record(line) : log_.say("{}", line);
     since_line_.restart();
   }
+  constexpr int least_width = 10;
+  while (line.size() > least && std::ssize(line) + least_width + 5 > columns) line.erase(line.rfind("  "));
   const int width = std::clamp(columns - static_cast<int>(line.size()) - 5, 0, 30);
   log_.show_status(fmt::format("[{:<{}}] {}", std::string(std::lround(done * width), '='), width, line));
   since_drawn_.restart();

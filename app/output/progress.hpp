@@ -26,8 +26,9 @@ class ProgressBar {
  public:
   explicit ProgressBar(Log& log) : log_(log) {}
 
-  /// `done` is the share of the whole, and `done_here` the part of that which this job did.
-  void show(double done, double done_here, std::string_view text, bool must_log = false);
+  /// `done` is the share of the whole, and `done_here` the part of that which this job did. `details` end the
+  /// line, with as many as a terminal has room for; two spaces part them.
+  void show(double done, double done_here, std::string_view text, bool must_log = false, std::string_view details = {});
   /// Whether `show` would write anything, so that a caller need not make its text for nothing.
   bool is_due() const { return line_is_due() || (log_.terminal_width() > 0 && since_drawn_.seconds() > 0.1); }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "app/output/progress.hpp"
 #include "core/kernels/parameter_kernels.hpp"
 
 namespace megatrain {
@@ -10,11 +11,32 @@ namespace {
 
 constexpr int64_t most_skipped_in_a_row = 10;
 
+/// Times a step from its making.
+class StepTimer {
+ public:
+  StepTimer(const Devices& devices, StreamClock& feed)
+      : devices_(devices), feed_(feed), communication_(devices.communication_seconds()), data_(feed.seconds()) {}
+
+  /// The back end has finished. A GPU may have begun a wait before the step did, which must not make a part negative.
+  StepTime read() const {
+    const double data = feed_.seconds() - data_, communication = devices_.communication_seconds() - communication_;
+    const double seconds = wall_.seconds();
+    return {seconds, std::min(communication, seconds - std::min(data, seconds)), std::min(data, seconds)};
+  }
+
+ private:
+  Stopwatch wall_;
+  const Devices& devices_;
+  StreamClock& feed_;
+  double communication_, data_;
+};
+
 }  // namespace
 
 Trainer::Trainer(Job& job)
     : job_(job),
       feed_(job.grid.data, job.data.train(), job.replica, job.config.batch.sequences),
+      feed_clock_(job.devices.make_clock()),
       optimizer_(make_optimizer(job.devices.backend(), job.config.optimizer, job.replica.parameters().shards(),
                                 {job.devices.world(), job.devices.data(), job.devices.shards()},
                                 job.replica.parameters().slice_gradients())),
@@ -44,6 +66,7 @@ void Trainer::start(const RunState& state) {
 }
 
 StepResult Trainer::step(FunctionRef<Votes()> vote) {
+  const StepTimer timer(job_.devices, *feed_clock_);
   Backend& backend = job_.devices.backend();
   Communicator& world = job_.devices.world();
   const StepBatch& batch = *batch_;
@@ -78,7 +101,9 @@ StepResult Trainer::step(FunctionRef<Votes()> vote) {
 
   // A GPU is still at work on all of the above.
   state_.samples += job_.config.batch.sequences;
+  feed_clock_->start();
   batch_ = &feed_.prepare(state_.samples);
+  feed_clock_->stop();
   backend.synchronize();
 
   const double* totals = host_totals_->as<double>();
@@ -90,7 +115,9 @@ StepResult Trainer::step(FunctionRef<Votes()> vote) {
                           .tokens = batch.tokens,
                           .gradient_bytes = gradient_bytes,
                           .skipped = !std::isfinite(totals[1]),
-                          .votes = votes};
+                          .votes = votes,
+                          .flops_a_rank = 3 * batch.forward_flops / world.size(),
+                          .time = timer.read()};
   account_for(result);
   return result;
 }

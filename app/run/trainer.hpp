@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/run/job.hpp"
+#include "app/run/step_time.hpp"
 #include "app/run/votes.hpp"
 #include "core/optimizer/optimizer.hpp"
 #include "io/checkpoint/run_state.hpp"
@@ -17,6 +18,8 @@ struct StepResult {
   int64_t gradient_bytes = 0;  ///< that this rank sent to other data ranks before the update's end
   bool skipped = false;        ///< the loss or gradient was not finite, so the step changed nothing
   Votes votes{};
+  double flops_a_rank = 0;  ///< the model's own arithmetic over all samples, without recomputation, shared equally
+  StepTime time{};
 };
 
 /// The optimizer and the data feed around a job's model: everything that one training step touches.
@@ -42,6 +45,7 @@ class Trainer : Immovable {
 
   Job& job_;
   StepFeed feed_;
+  std::unique_ptr<StreamClock> feed_clock_;
   std::unique_ptr<Optimizer> optimizer_;
   Buffer totals_;       ///< fp64: the summed loss, the squared gradient norm and the votes
   Buffer host_totals_;  ///< the same in staging memory

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "app/output/summary.hpp"
+#include "app/plan/prediction.hpp"
 #include "app/run/evaluation.hpp"
 #include "app/run/resumption.hpp"
 #include "app/run/rewind.hpp"
@@ -27,6 +28,7 @@ class TrainingLoop : Immovable {
         log_(log),
         checkpoints_(config_.run.dir),
         profile_(job),
+        peak_flops_(peak_flops(job)),
         trainer_(job),
         evaluator_(job),
         resumption_(resume(job, trainer_, log)),
@@ -76,10 +78,8 @@ class TrainingLoop : Immovable {
       watch_.begin(Task::step, step() + 1);
       since_step_.restart();
       const StepResult result = profile_.time([&] { return trainer_.step([&] { return vote(); }); });
-      const double seconds = since_step_.seconds();
-      const double speed = static_cast<double>(result.tokens) / seconds;
-      step_seconds_ = std::max(seconds, 0.9 * step_seconds_);
-      record(result, seconds, speed);
+      step_seconds_ = std::max(result.time.seconds, 0.9 * step_seconds_);
+      record(result);
 
       const Votes& votes = result.votes;
       const Outcome outcome = stop_rule_.decide(votes, step());
@@ -87,8 +87,8 @@ class TrainingLoop : Immovable {
       if (const bool must_log = last || step() == first_step; must_log || bar.is_due()) {
         bar.show(static_cast<double>(step()) / steps, static_cast<double>(step() - first_step + 1) / steps,
                  fmt::format("step {}/{}  loss {:.4f}  {} tokens/s", step(), config_.run.steps, result.loss,
-                             fmt::group_digits(std::llround(speed))),
-                 must_log);
+                             fmt::group_digits(std::llround(speed_of(result)))),
+                 must_log, describe_use(result));
       }
       if (votes.still_saving == 0) saver_.finish();
       if (votes.compare_speeds > 0 && !last) name_slow_ranks();
@@ -131,11 +131,28 @@ class TrainingLoop : Immovable {
     return needed;
   }
 
-  void record(const StepResult& result, double seconds, double speed) {
+  static double speed_of(const StepResult& result) { return static_cast<double>(result.tokens) / result.time.seconds; }
+  double mfu_of(const StepResult& result) const { return result.flops_a_rank / result.time.seconds / peak_flops_; }
+
+  std::string describe_use(const StepResult& result) const {
+    const StepTime& time = result.time;
+    return fmt::format("MFU {:.0f}%  compute {:.0f}%  comm {:.0f}%  data {:.0f}%", 100 * mfu_of(result),
+                       100 * time.compute() / time.seconds, 100 * time.communication / time.seconds,
+                       100 * time.data / time.seconds);
+  }
+
+  void record(const StepResult& result) {
     if (!metrics_) return;
-    std::vector<Metric> metrics{Metric{"loss", result.loss}, Metric{"grad_norm", result.grad_norm},
-                                Metric{"lr", result.rate},   Metric{"tokens", result.tokens},
-                                Metric{"seconds", seconds},  Metric{"tokens_per_second", speed}};
+    std::vector<Metric> metrics{{"loss", result.loss},
+                                {"grad_norm", result.grad_norm},
+                                {"lr", result.rate},
+                                {"tokens", result.tokens},
+                                {"seconds", result.time.seconds},
+                                {"tokens_per_second", speed_of(result)},
+                                {"mfu", mfu_of(result)},
+                                {"compute_seconds", result.time.compute()},
+                                {"communication_seconds", result.time.communication},
+                                {"data_seconds", result.time.data}};
     if (config_.run.precision == DType::fp16) metrics.push_back({"loss_scale", result.loss_scale});
     if (config_.optimizer.kind == OptimizerConfig::Kind::onebit_adam)
       metrics.push_back({"gradient_bytes", result.gradient_bytes});
@@ -182,6 +199,7 @@ class TrainingLoop : Immovable {
   Log& log_;
   CheckpointFolder checkpoints_;
   StepProfile profile_;
+  double peak_flops_;
   Trainer trainer_;
   Evaluator evaluator_;
   const Resumption resumption_;

@@ -1,6 +1,7 @@
 target_sources(megatrain_core PRIVATE
   cublas_gemm.cpp
   cuda_backend.cpp
+  cuda_clock.cpp
   cudnn_graphs.cpp
   fused_attention.cpp
   gpu.cpp

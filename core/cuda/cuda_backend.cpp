@@ -130,15 +130,12 @@ class CudaBackend final : public Backend {
   }
 
   void wait_for(int64_t mark) {
-    cudaError_t status = cudaSuccess;
     around_wait_([&] {
-      while ((status = cudaEventQuery(marks_.at(mark))) == cudaErrorNotReady) {
-        cudaGetLastError();  // or the next kernel launch could report "not ready" as its own error
+      while (!has_passed(marks_.at(mark))) {
         for (const auto& [side, check] : checks_) check();
         std::this_thread::yield();
       }
     });
-    check_cuda(status, "Work on the GPU");
   }
 
   /// A launch blocks once about a thousand are queued, so the host stays within a few hundred of the GPU.

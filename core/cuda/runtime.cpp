@@ -21,10 +21,21 @@ CudaStream make_cuda_stream(Priority priority) {
   return CudaStream(stream);
 }
 
-CudaEvent make_cuda_event() {
+CudaEvent make_cuda_event(Timing timing) {
   cudaEvent_t event = nullptr;
-  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  check_cuda(cudaEventCreateWithFlags(&event, timing == Timing::on ? cudaEventDefault : cudaEventDisableTiming),
+             "cudaEventCreateWithFlags");
   return CudaEvent(event);
+}
+
+bool has_passed(cudaEvent_t event) {
+  const cudaError_t status = cudaEventQuery(event);
+  if (status == cudaErrorNotReady) {
+    cudaGetLastError();  // or the next kernel launch could report "not ready" as its own error
+    return false;
+  }
+  check_cuda(status, "Work on the GPU");
+  return true;
 }
 
 }  // namespace megatrain

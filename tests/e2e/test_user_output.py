@@ -14,6 +14,8 @@ from proteins import random_proteins
 from workspace import NO_VALIDATION, Run
 
 PROGRESS = r"step \d+/10 +loss \d\.\d+ +[\d,]+ tokens/s +\S+ left"
+DETAILS = r"  MFU \d+%  compute \d+%  comm \d+%  data \d+%"
+SPLIT = ("compute_seconds", "communication_seconds", "data_seconds")
 
 
 def train_on_a_terminal(run: Run, columns: int) -> str:
@@ -68,7 +70,7 @@ def test_the_summary_gives_ranks_precision_parameters_data_and_crops_once(worksp
 
 def test_a_batch_log_gets_plain_lines_on_standard_error(run):
     result = megatrain(*run.arguments)
-    assert re.search(f"^{PROGRESS}$", result.stderr, re.MULTILINE)
+    assert re.search(f"^{PROGRESS}{DETAILS}$", result.stderr, re.MULTILINE)
     assert "\x1b" not in result.stderr
     assert result.stdout == ""
 
@@ -76,7 +78,7 @@ def test_a_batch_log_gets_plain_lines_on_standard_error(run):
 def test_a_terminal_gets_a_bar_with_loss_speed_and_time_left_and_the_log_file_does_not(run):
     shown = train_on_a_terminal(run, columns=120)
     assert re.search(rf"\r\x1b\[K\[=+ +\] {PROGRESS}", shown)
-    assert re.search(rf"\r\x1b\[K\[=+\] {PROGRESS}", shown)
+    assert re.search(rf"\r\x1b\[K\[=+\] {PROGRESS}{DETAILS}", shown)
     log = (run.folder / "log.txt").read_bytes().decode()
     assert re.search(PROGRESS, log)
     assert not {"\r", "\x1b"} & set(log)
@@ -98,5 +100,15 @@ def test_metrics_have_a_line_a_step_and_one_a_validation(baseline):
     assert validation.keys() == {"step", "valid_loss", "valid_targets"}
     assert [step["step"] for step in steps] == list(range(1, 11))
     for step in steps:
-        assert step.keys() == {"step", "loss", "grad_norm", "lr", "tokens", "seconds", "tokens_per_second"}
+        assert step.keys() == {
+            "step",
+            "loss",
+            "grad_norm",
+            "lr",
+            "tokens",
+            "seconds",
+            "tokens_per_second",
+            "mfu",
+            *SPLIT,
+        }
         assert step["tokens_per_second"] == pytest.approx(step["tokens"] / step["seconds"])
