@@ -2,6 +2,7 @@
 #include "app/commands/commands.hpp"
 #include "app/commands/doctor.hpp"
 #include "app/commands/plan.hpp"
+#include "app/commands/scale.hpp"
 #include "app/run/stop_signals.hpp"
 #include "core/cpu/instruction_set.hpp"
 #include "parallel/mpi/session.hpp"
@@ -33,6 +34,20 @@ ExitStatus run(const Session& session, int argc, char** argv, Log& log) {
                        {"--chart FILE.svg", &planned.chart, "Also draw the predicted speed on fewer ranks"},
                        {"--json", &planned.json, "Print one JSON object"}},
                       [&] { plan(world, source, planned, log); }});
+
+  ScaleOptions scaled;
+  commands.push_back(
+      {"scale",
+       "Time the run on 1, 2, 4... and all of this launch's ranks, and write a CSV and an SVG",
+       {required(config),
+        overrides,
+        {"--study", &scaled.study, "Keep the batch, or the batch a rank", {"strong", "weak", "both"}},
+        {"--ranks N,N,...", &scaled.ranks, "Other counts of ranks"},
+        {"--warmup N", &scaled.warmup, "Steps before the timed ones"},
+        {"--steps N", &scaled.steps, "Timed steps at each count"},
+        {"--longest-step SECONDS", &scaled.longest_step, "Skip fewer ranks if their step is predicted to take longer"},
+        {"--output DIR", &scaled.output, "For scaling.csv and scaling.svg; run.dir by default"}},
+       [&] { scale(world, source, scaled, log); }});
 
   std::string steps;
   commands.push_back(

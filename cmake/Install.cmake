@@ -11,7 +11,7 @@ install(CODE "set(checkout [==[${PROJECT_SOURCE_DIR}]==])")
 install(CODE [=[
   get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
   string(REPLACE "'" "'\\''" quoted "${prefix}")
-  foreach(script slurm/train.sbatch lsf/jsrun.bsub lsf/mpirun.bsub)
+  foreach(script slurm/train.sbatch slurm/scale.sbatch lsf/jsrun.bsub lsf/mpirun.bsub lsf/scale.bsub)
     file(READ "${checkout}/scripts/${script}" text)
     string(REPLACE ":-build/megatrain}" ":-'${quoted}/bin/megatrain'}" text "${text}")
     string(REPLACE ":-scripts}" ":-'${quoted}/share/megatrain/scripts'}" text "${text}")

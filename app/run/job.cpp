@@ -30,6 +30,7 @@ void choose_layout(Job& job, const Machine& machine, Log& log) {
 
 const Layout& resolve_layout(Job& job, Log& log) {
   Config& config = job.config;
+  job.cores.threads = thread_count();  // a scaling study has started them for a larger job
   config.run.device = job.device.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu;
   config.run.precision = config.run.precision.value_or(job.device.best_precision);
   require_micro_tokens(config, job.data.longest_sample());

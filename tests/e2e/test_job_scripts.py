@@ -196,6 +196,19 @@ def test_lsfs_warning_makes_a_job_save_and_the_next_finishes_bit_equal(folder, b
     assert_runs_bit_equal(scheduler.run, baseline("run.steps=200", ranks=ranks))
 
 
+@pytest.mark.parametrize("script", ["slurm/scale.sbatch", "lsf/scale.bsub"])
+def test_a_scaling_study_takes_one_job_and_gives_the_programs_status(folder, script):
+    scheduler = Scheduler(folder, script)
+    scheduler.config.write_text(f'{TINY_CONFIG}[parallel]\nmachine = "cpu"\n')
+    assert (scheduler.run_jobs(), scheduler.jobs) == (FINISHED, 1), scheduler.output()
+    assert "Strong scaling" in scheduler.output()
+    assert sorted(os.listdir(scheduler.run.folder)) == ["scaling.csv", "scaling.svg"]
+
+    scheduler.config.unlink()
+    (folder / "job").rename(folder / "queued")
+    assert (scheduler.run_jobs(), scheduler.jobs) == (WRONG_INPUT, 2)
+
+
 def assert_saves_on_signal(process: subprocess.Popen, run: Run, number: int) -> None:
     out = run.workspace.folder / "out"
     wait_until(lambda: "step 1/" in out.read_text() or process.poll() is not None)

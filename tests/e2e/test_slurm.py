@@ -1,4 +1,4 @@
-"""The shipped job script under a real Slurm."""
+"""The shipped job scripts under a real Slurm."""
 
 import os
 import signal
@@ -71,3 +71,12 @@ def test_a_job_that_is_warned_saves_requeues_and_finishes_bit_equal(slurm, works
         assert words in output_of(run)
     assert_runs_bit_equal(run, baseline(f"run.steps={STEPS}", ranks=2))
     assert list(workspace.folder.glob(".megatrain*")) == []
+
+
+def test_a_scaling_study_runs_on_the_jobs_ranks(slurm, workspace):
+    run = workspace.run("run", "parallel.machine=cpu", "--study=weak")
+    options = ["--parsable", "--ntasks-per-node=2", "--output=out"]
+    job = slurm("sbatch", *options, REPOSITORY / "scripts/slurm/scale.sbatch", *run.arguments, cwd=workspace.folder)
+    assert slurm.wait_for_end(job) == "COMPLETED", output_of(run)
+    lines = (run.folder / "scaling.csv").read_text().splitlines()
+    assert [line.split(",")[:3] for line in lines[1:]] == [["weak", "1", "4"], ["weak", "2", "7"]]
