@@ -13,7 +13,6 @@ from program import WRONG_INPUT, megatrain
 from proteins import ESM
 from transformers_model import random_model
 
-GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"}
 ESM_TOKENS = ["<cls>", "<pad>", "<eos>", "<unk>", *ESM.letters, "<null_1>", "<mask>"]
 
 

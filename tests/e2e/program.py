@@ -10,12 +10,16 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("MEGATRAIN", REPOSITORY / "build/megatrain")).resolve()
+PUBLIC_CORPORA = REPOSITORY.parent / "shared/corpora"  # from each format's own writer; tests skip without them
 HANG_SECONDS = int(os.environ.get("MEGATRAIN_HANG_SECONDS", "120"))  # a launch that takes longer has hung
 
 FINISHED = 0
 FAILED = 1
 WRONG_INPUT = 2
 STOPPED_EARLY = 75
+
+# Memory that host code cannot touch, as a GPU's. It also makes every collective and exchange block.
+GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"}
 
 OPEN_MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

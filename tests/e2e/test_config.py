@@ -1,17 +1,12 @@
 """The config file, its overrides, and the resolved copy in the run folder."""
 
 import re
-import tomllib
 
 import pytest
 
 from agreement import assert_runs_bit_equal
 from program import REPOSITORY, WRONG_INPUT, megatrain
-from workspace import TINY_CONFIG, Run
-
-
-def resolved(run: Run) -> dict:
-    return tomllib.loads((run.folder / "config.toml").read_text())
+from workspace import TINY_CONFIG
 
 
 def test_all_errors_come_in_one_report_with_their_lines_and_the_nearest_keys(workspace, run):
@@ -96,7 +91,7 @@ def test_steps_and_epochs_in_one_file_are_refused(workspace, run):
 def test_the_resolved_config_has_the_documented_defaults_and_derived_values(workspace, run):
     workspace.write("tiny.toml", '[model]\npreset = "esm2-8m"\nhidden = 40\n[data]\ntrain = "proteins.fasta"\n')
     run.train_until(1, "run.steps=200")
-    config = resolved(run)
+    config = run.resolved()
     expected = {
         "run": {"steps": 200, "seed": 1},
         "model": {"layers": 6, "heads": 20, "ffn": 160, "vocab": 33, "dropout": 0},
@@ -129,7 +124,7 @@ def test_the_resolved_config_continues_its_own_run(run, baseline):
 def test_paths_start_from_the_config_in_the_file_and_from_the_working_directory_on_the_command_line(workspace):
     valid = workspace.write("elsewhere/proteins.fasta", ">a\nMKTAY\n")
     megatrain("../tiny.toml", "data.valid=proteins.fasta", cwd=valid.parent)
-    data = resolved(workspace.run("elsewhere/runs/tiny"))["data"]
+    data = workspace.run("elsewhere/runs/tiny").resolved()["data"]
     assert workspace.fasta.samefile(data["train"])
     assert valid.samefile(data["valid"])
     assert (valid.parent / "runs/cache").samefile(data["cache"])

@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 
 from corpus_writers import llmc_shard, table, tfrecord, write_pair
-from program import REPOSITORY, WRONG_INPUT, inspect, megatrain
+from program import PUBLIC_CORPORA, REPOSITORY, WRONG_INPUT, inspect, megatrain
 from proteins import ESM
 
-PUBLIC_FILES = REPOSITORY.parent / "shared/corpora"
-public = pytest.mark.skipif(not PUBLIC_FILES.is_dir(), reason="the public corpora are not in ../shared/corpora")
+public = pytest.mark.skipif(not PUBLIC_CORPORA.is_dir(), reason="the public corpora are not in ../shared/corpora")
 
 FORMAT_1 = REPOSITORY / "tests/data/corpus-format-1.h5"  # megatrain 0.1.0 made it from these
 FORMAT_1_PROTEINS = ["MKTAYIAKQR", "", "MEEPQSDPSV", "MKV", "MKTAYIAKQR", "GSHMW"]
@@ -36,7 +35,7 @@ def patch(path: Path, at: int, contents: bytes) -> None:
 
 @public
 def test_every_public_corpus_gives_the_ids_of_its_own_programs_reader():
-    expected = [path for path in PUBLIC_FILES.glob("*/*.expected.json") if path.parent.name != "fasta"]
+    expected = [path for path in PUBLIC_CORPORA.glob("*/*.expected.json") if path.parent.name != "fasta"]
     assert len(expected) >= 19
     for path in expected:
         name = str(path).removesuffix(".expected.json") + (".tfrecords" if "tfrecord" in path.parent.name else "")
@@ -46,7 +45,7 @@ def test_every_public_corpus_gives_the_ids_of_its_own_programs_reader():
 
 @public
 def test_the_index_that_megatron_let_drift_is_refused():
-    assert "drifted.idx: disagrees with" in refusal(PUBLIC_FILES / "megatron-mmap/drifted.bin")
+    assert "drifted.idx: disagrees with" in refusal(PUBLIC_CORPORA / "megatron-mmap/drifted.bin")
 
 
 @pytest.mark.parametrize(

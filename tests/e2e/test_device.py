@@ -1,6 +1,5 @@
 """What a build does where there is no GPU to use, whether or not it has CUDA."""
 
-import tomllib
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -14,5 +13,5 @@ def test_cuda_without_a_gpu_is_refused_once_and_never_falls_back(run):
 def test_auto_trains_on_the_cpu_and_says_why(run):
     message = run.train("run.device=auto", ranks=2, env=NO_GPU)
     assert message.count("auto chose this device because ") == 1
-    assert tomllib.loads((run.folder / "config.toml").read_text())["run"]["device"] == "cpu"
+    assert run.resolved()["run"]["device"] == "cpu"
     assert run.saved_steps() == [10]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from id_files import random_documents, write_indexed
-from inference import GUARDED, embed, hidden_states, refusal, saved_model, saved_protein_model
-from program import megatrain
+from inference import embed, hidden_states, refusal, saved_model, saved_protein_model
+from program import GUARDED, megatrain
 from proteins import ESM, fasta, random_proteins
 from transformers_model import END, VOCAB
 

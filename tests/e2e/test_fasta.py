@@ -7,7 +7,7 @@ import os
 import pytest
 
 from agreement import assert_runs_bit_equal
-from program import REPOSITORY, inspect
+from program import PUBLIC_CORPORA, inspect
 from proteins import ESM, PROTBERT, fasta, random_proteins, unmasked
 from workspace import NO_VALIDATION
 
@@ -34,7 +34,7 @@ SPELLINGS = {
     "joined gzips": gzip.compress(FIRST) + gzip.compress(SECOND),
 }
 
-PUBLIC_FILES = REPOSITORY.parent / "shared/corpora/fasta"
+PUBLIC_FILES = PUBLIC_CORPORA / "fasta"
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tomllib
 
 import pytest
 
@@ -15,10 +14,6 @@ from workspace import as_first_release
 @pytest.fixture
 def folder(baseline, workspace):
     return export(baseline().folder, workspace.folder / "pretrained")
-
-
-def resolved(run) -> dict:
-    return tomllib.loads((run.folder / "config.toml").read_text())
 
 
 @pytest.mark.parametrize("kind", ["run", "first release's checkpoint", "folder"])
@@ -34,7 +29,7 @@ def test_a_run_begins_at_the_validation_loss_of_its_model_with_a_low_rate(baseli
     run.train(ranks=2)
     assert run.series("valid_loss")[0] == (0, matching(first.metric("valid_loss")[-1]))
     assert run.metric("lr")[-1] == matching(2e-5)
-    assert resolved(run)["model"]["special"] == resolved(first)["model"]["special"]
+    assert run.resolved()["model"]["special"] == first.resolved()["model"]["special"]
 
 
 def test_a_run_resumes_evaluates_and_exports_after_its_folder_has_gone(workspace, folder):
@@ -70,7 +65,7 @@ def test_keys_override_all_but_the_shape(workspace, folder):
     ]
     assert "data.seq_len = 600" in run.refusal("data.seq_len=600")
     run.train("model.dropout=0.3", "model.hidden=48")
-    model = resolved(run)["model"]
+    model = run.resolved()["model"]
     assert [model[f"{site}dropout"] for site in ("", "embedding_", "attention_")] == [0.3, 0.3, 0.1]
 
 

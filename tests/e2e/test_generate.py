@@ -10,7 +10,6 @@ from transformers.generation import TemperatureLogitsWarper, TopKLogitsWarper, T
 
 from id_files import random_documents, write_indexed
 from inference import (
-    GUARDED,
     continuation,
     generate,
     log_likelihood,
@@ -20,12 +19,12 @@ from inference import (
     saved_protein_model,
     score,
 )
-from program import FAILED, REPOSITORY, megatrain
+from program import FAILED, GUARDED, PUBLIC_CORPORA, megatrain
 from proteins import AMINO_ACIDS, ESM
 from transformers_model import END, VOCAB
 
 DOCUMENTS = random_documents(7, range(4, VOCAB), END, longest=25)
-PAIRS = REPOSITORY.parent / "shared/corpora/fairseq-pairs"
+PAIRS = PUBLIC_CORPORA / "fairseq-pairs"
 
 
 def prompts_for(family: str) -> list[list[int]]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_runs_match, assert_tensors_bit_equal, assert_tensors_match, matching
+from program import GUARDED
 from proteins import random_proteins
 from random_layouts import DROPOUT, MODELS, draw_layout, draw_run, write_pairs
 from workspace import NO_VALIDATION
@@ -15,7 +16,6 @@ from workspace import NO_VALIDATION
 FIRST_DRAW = int(os.environ.get("MEGATRAIN_FIRST_DRAW", "0"))
 DRAWS = range(FIRST_DRAW, FIRST_DRAW + int(os.environ.get("MEGATRAIN_DRAWS", "24")))
 ONE_A_MICRO_BATCH = "batch.micro_tokens=64"
-GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"}  # it also makes every collective and exchange block
 
 
 def parallel(keys: str) -> list[str]:

@@ -1,6 +1,5 @@
 """1-bit Adam: its algorithm, its traffic, and what it does on grids, on overflow and on resume."""
 
-import tomllib
 
 import numpy as np
 import pytest
@@ -165,7 +164,7 @@ def test_it_runs_in_memory_that_the_host_cannot_touch(run, baseline):
 @pytest.mark.parametrize(("setting", "steps"), [([], 2), (['optimizer.freeze_step="1%"'], 1)])
 def test_a_share_of_the_run_becomes_at_least_one_step(run, setting, steps):
     run.train("optimizer.kind=onebit-adam", *setting)
-    assert tomllib.loads((run.folder / "config.toml").read_text())["optimizer"]["freeze_step"] == steps
+    assert run.resolved()["optimizer"]["freeze_step"] == steps
     assert run.metric("grad_norm").index(None) == steps
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from id_files import random_documents, write_dictionary, write_indexed, write_sparse
-from program import REPOSITORY, WRONG_INPUT, megatrain
+from program import PUBLIC_CORPORA, WRONG_INPUT, megatrain
 from proteins import ESM, PROTBERT
 from workspace import NO_VALIDATION, Run
 
@@ -23,10 +22,9 @@ BYTES_END = 256
 
 
 def fixture(name: str) -> Path:
-    folder = REPOSITORY.parent / "shared/corpora"
-    if not folder.exists():
+    if not PUBLIC_CORPORA.exists():
         pytest.skip("../shared/corpora, with files from each format's own writer, is not here")
-    return folder / name
+    return PUBLIC_CORPORA / name
 
 
 def expected_ids(name: str) -> list[list[int]]:
@@ -54,10 +52,6 @@ def first(run: Run, count: int, *settings: str) -> list[dict]:
 
 def restored(sample: dict) -> list[int]:
     return [i if label == -100 else label for i, label in zip(sample["input"], sample["labels"], strict=True)]
-
-
-def resolved(run: Run) -> dict:
-    return tomllib.loads((run.folder / "config.toml").read_text())
 
 
 @pytest.fixture
@@ -100,7 +94,7 @@ def test_windows_hold_out_the_end_of_the_stream_and_evaluation_scores_all_of_tha
     assert causal.metric("valid_targets") == [held - 1]
     kept = windows(DOCUMENTS, 16)[: (tokens - held - 1) // 16]
     assert first(causal, 2 * len(kept), "data.shuffle=false", "run.dir=other") == 2 * kept
-    assert resolved(causal)["model"]["vocab"] == END + 1
+    assert causal.resolved()["model"]["vocab"] == END + 1
 
 
 def test_a_causal_model_reads_proteins_one_a_sample_and_is_scored_on_all_of_a_long_one(workspace):
@@ -159,7 +153,7 @@ def test_roberta_on_a_fairseq_folder_adds_s_and_mask_and_draws_only_real_words(w
     assert "27 documents to train on, 7 to validate" in run.train(
         "run.steps=1", f"data.train={fixture('fairseq-lazy')}"
     )
-    assert resolved(run)["model"]["vocab"] == 25
+    assert run.resolved()["model"]["vocab"] == 25
     assert run.metric("valid_targets") == [3309 - 7 - 1]  # neither </s> nor the one <unk>
 
 
@@ -183,7 +177,7 @@ def test_the_decoder_reads_the_labels_behind_the_end_token(workspace):
 
 def test_separate_dictionaries_get_separate_tables_and_a_step_counts_both_sides(workspace, translation):
     assert "20 pairs to train on, 5 to validate" in translation.train("run.steps=1", ranks=2)
-    assert [resolved(translation)["model"][key] for key in ("vocab", "source_vocab")] == [10, 14]
+    assert [translation.resolved()["model"][key] for key in ("vocab", "source_vocab")] == [10, 14]
     assert translation.metric("tokens") == [sum(len(s["source"]) + len(s["input"]) for s in translation.batches(1, 1))]
 
     for language in ("de", "en"):
@@ -191,7 +185,7 @@ def test_separate_dictionaries_get_separate_tables_and_a_step_counts_both_sides(
     assert "data.tokenizer was" in translation.refusal("run.steps=2")
     shared = workspace.run("shared", *SEQ2SEQ, "data.train=de-en")
     shared.train("run.steps=1")
-    assert resolved(shared)["model"].get("source_vocab", 0) == 0
+    assert shared.resolved()["model"].get("source_vocab", 0) == 0
 
 
 def test_long_pairs_lose_their_ends_and_are_counted(workspace):

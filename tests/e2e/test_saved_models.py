@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tomllib
 
 import h5py
 import pytest
@@ -52,6 +51,6 @@ def test_a_special_id_that_was_chosen_survives_export_and_import(workspace, pres
 
     second = workspace.run("second", f"model.from={folder}", "run.steps=1")
     second.train()
-    special = [tomllib.loads((run.folder / "config.toml").read_text())["model"]["special"] for run in (first, second)]
+    special = [run.resolved()["model"]["special"] for run in (first, second)]
     assert special[0] == special[1]
     assert special[1][role] == 30

@@ -4,7 +4,6 @@ import pytest
 
 from id_files import random_documents, write_indexed
 from inference import (
-    GUARDED,
     column,
     log_likelihood,
     pseudo_log_likelihood,
@@ -15,7 +14,7 @@ from inference import (
     table_of,
     with_mask,
 )
-from program import megatrain
+from program import GUARDED, megatrain
 from proteins import AMINO_ACIDS, ESM, random_proteins
 from transformers_model import END, VOCAB
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -95,6 +96,9 @@ class Run:
     def evaluate(self, *arguments: str, **launch) -> dict:
         (line,) = self._json_lines("eval", *arguments, **launch)
         return line
+
+    def resolved(self) -> dict:
+        return tomllib.loads((self.folder / "config.toml").read_text())
 
     def metric(self, name: str) -> list:
         return [value for _, value in self.series(name)]
