@@ -19,14 +19,11 @@ Workload describe_workload(const Config& config, const RunData& data, DType prec
           .saves_from_copy = config.checkpoint.background};
 }
 
-void add_samples(Workload& workload, const Sampler& train) {
-  constexpr int64_t most_samples = 512, enough_tokens = 1 << 19;
-  int64_t tokens = 0;
-  for (int64_t number = 0; number < most_samples && tokens < enough_tokens; ++number) {
-    train.fill(number, workload.samples.emplace_back());
-    tokens += workload.samples.back().lengths().tokens();
-  }
-  workload.mean_tokens = static_cast<double>(tokens) / static_cast<double>(workload.samples.size());
+FirstSamples first_samples(const Sampler& train) {
+  constexpr int64_t enough_samples = 512, enough_tokens = 1 << 19;
+  int64_t count = 0, tokens = 0;
+  while (count < enough_samples && tokens < enough_tokens) tokens += train.lengths(count++).tokens();
+  return {count, static_cast<double>(tokens) / static_cast<double>(count)};
 }
 
 Planner make_planner(const Config& config, const RunData& data, const Machine& machine, int64_t ranks) {
@@ -36,7 +33,9 @@ Planner make_planner(const Config& config, const RunData& data, const Machine& m
                      config.where("run.precision"), name_of(precision), machine.name, name_of(machine.precision));
   }
   Workload workload = describe_workload(config, data, precision, true);
-  add_samples(workload, data.train());
+  const FirstSamples first = first_samples(data.train());
+  workload.mean_tokens = first.mean_tokens;
+  for (int64_t number = 0; number < first.count; ++number) data.train().fill(number, workload.samples.emplace_back());
   return {std::move(workload), {machine, ranks}};
 }
 

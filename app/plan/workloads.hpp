@@ -8,8 +8,12 @@ namespace megatrain {
 /// A config whose data is open, as the planner sees it, but for its samples.
 Workload describe_workload(const Config& config, const RunData& data, DType precision, bool training);
 
-/// Adds the first samples of `train` and their mean length.
-void add_samples(Workload& workload, const Sampler& train);
+/// Those that stand for a whole run.
+struct FirstSamples {
+  int64_t count;
+  double mean_tokens;
+};
+FirstSamples first_samples(const Sampler& train);
 
 /// Throws an InputError if the machine cannot compute in the config's precision.
 Planner make_planner(const Config& config, const RunData& data, const Machine& machine, int64_t ranks);

@@ -47,7 +47,7 @@ ReplicaConfig resolve_replica(Job& job, bool training) {
   const int ranks = job.world.size();
   Workload workload = describe_workload(config, job.data, config.run.precision.value_or(DType::fp32), training);
   if (layout.pipeline > 1 && config.batch.micro_tokens == 0) {
-    job.world.on_root([&] { add_samples(workload, job.data.train()); });
+    job.world.on_root([&] { workload.mean_tokens = first_samples(job.data.train()).mean_tokens; });
     job.world.broadcast(workload.mean_tokens);
   }
   const int64_t gpu_bytes = job.device.is_gpu() ? job.device.backend->capacity() : 0;

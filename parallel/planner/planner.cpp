@@ -14,6 +14,15 @@ int64_t timed_samples(double samples) {
   return std::max<int64_t>(std::llround(std::round(samples / step) * step), 1);
 }
 
+/// oneDNN generates code for each shape of GEMM, and segments of many lengths have many shapes.
+double generated_code_bytes(const Workload& workload) {
+  const auto is_usual = [&](const Sample& sample) {
+    return sample.lengths().tokens() == workload.longest_sample && sample.segments.size() < 2;
+  };
+  if (std::ranges::all_of(workload.samples, is_usual)) return 0;
+  return 40e3 * static_cast<double>(std::min<int64_t>(workload.replica.longest, 512));
+}
+
 }  // namespace
 
 const BusiestRank& Planner::busiest_rank(const Layout& layout) {
@@ -54,7 +63,8 @@ Prediction Planner::predict_memory(const Layout& layout) {
   Prediction result{.layout = layout, .micro_tokens = config_for(tokens).micro_tokens};
   const LayoutModel model = model_of(layout, result.micro_tokens);
   result.micro_batches = model.micro_batches();
-  result.program_bytes = std::llround(machine.reserved + (machine.has_gpus ? 0 : model.gemm_scratch_bytes()));
+  result.program_bytes = std::llround(
+      machine.reserved + (machine.has_gpus ? 0 : model.gemm_scratch_bytes() + generated_code_bytes(workload_)));
   result.fits = true;
   for (const int stage : distinct) {
     const MemoryPlan& plan = plan_of(tokens, stage);

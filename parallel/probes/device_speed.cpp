@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/backend/memory.hpp"
+#include "core/cpu/threads.hpp"
 #include "core/kernels/activation_kernels.hpp"
 #include "core/kernels/parameter_kernels.hpp"
 
@@ -66,7 +67,7 @@ class Probes : Immovable {
                                           {rows() / 8, 512 * size_, 1024 * size_}})
       add_linear(tokens, in, out);
     for (const auto& [length, head_size, rate] :
-         {std::tuple{512, 64, 0.0F}, {512, 64, 0.1F}, {512, 32, 0.0F}, {32, 64, 0.0F}})
+         {std::tuple{512, 64, 0.0F}, {512, 64, 0.1F}, {512, 16, 0.0F}, {128, 32, 0.0F}, {32, 64, 0.0F}})
       add_attention(backend, length, head_size, rate);
     for (const int64_t count : {int64_t{16}, rows()}) add_kernels(count, 512 * size_);
   }
@@ -163,6 +164,10 @@ std::vector<std::vector<double>> time_in_turn(Backend& backend, std::span<const 
   return times;
 }
 
+double best_time(Backend& backend, const Probe& probe, double seconds) {
+  return time_in_turn(backend, {&probe, 1}, seconds)[0].front();
+}
+
 /// Least squares on the relative errors, by coordinate descent. No kind of effort is free.
 Rates fit_rates(const std::vector<Effort>& shares) {
   const size_t kinds = Effort{}.size();
@@ -184,14 +189,25 @@ Rates fit_rates(const std::vector<Effort>& shares) {
 
 }  // namespace
 
+double measure_gemm(Backend& backend, DType precision, std::array<int64_t, 3> mkn, double seconds) {
+  const auto [m, k, n] = mkn;
+  const Buffer a = random_values(backend, precision, m * k), b = random_values(backend, precision, k * n);
+  const Buffer c(backend, precision, m, n);
+  const Gemm gemm{.a = a->reshaped(m, k), .b = b->reshaped(k, n), .c = *c};
+  return 2 * static_cast<double>(m * k * n) /
+         best_time(
+             backend, [&](Backend&) { backend.gemm(gemm); }, seconds);
+}
+
 double measure_peak_flops(Backend& backend, DType precision, double seconds) {
-  const int64_t side = 1024 * magnification(backend);
-  const Buffer a = random_values(backend, precision, side * side), b = random_values(backend, precision, side * side);
-  const Buffer c(backend, precision, side, side);
-  const Probe product = [&](Backend&) {
-    backend.gemm({.a = a->reshaped(side, side), .b = b->reshaped(side, side), .c = *c});
-  };
-  return 2 * std::pow(side, 3) / time_in_turn(backend, {&product, 1}, seconds)[0].front();
+  if (backend.device() == Device::cuda) return measure_gemm(backend, precision, {8192, 8192, 8192}, seconds);
+  return measure_gemm(backend, precision, {std::min(512 * thread_count(), 8192), 512, 512}, seconds);
+}
+
+double measure_memory_bandwidth(Backend& backend, double seconds) {
+  const Buffer x = random_values(backend, DType::fp32, 1 << 26), y = random_values(backend, DType::fp32, 1 << 26);
+  const Probe add = [&](Backend&) { launch(backend, AddResidual{.branch = *x, .residual = *y, .output = *y}); };
+  return 3 * static_cast<double>(x->bytes()) / best_time(backend, add, seconds);
 }
 
 Machine::Speed measure_speed(Backend& backend, DType precision, double seconds) {
@@ -215,7 +231,7 @@ double measure_host_bandwidth(Backend& backend) {
   const Buffer from = random_values(backend, DType::fp32, 4 << 20);
   const Buffer to(backend, DType::byte, 1, from->bytes(), Memory::staging);
   const Probe copy = [&](Backend&) { backend.copy(from->data, to->data, to->bytes()); };
-  return static_cast<double>(to->bytes()) / time_in_turn(backend, {&copy, 1}, 0.01)[0].front();
+  return static_cast<double>(to->bytes()) / best_time(backend, copy, 0.01);
 }
 
 }  // namespace megatrain
