@@ -48,7 +48,8 @@ std::string PlanReport::as_text() const {
   line("machine", fmt::format("{}: {} on {}, {}", allocation.machine.name, counted(allocation.ranks, "rank"),
                               counted(allocation.nodes(), "node"), name_of(workload.replica.precision)));
   line("model", describe_model(config, count_parameters(config.model)));
-  line("layout", describe_layout(own.layout, allocation.ranks) + (config.auto_layout ? ", as auto chooses" : ""));
+  line("layout", describe_layout(own.layout, allocation.ranks));
+  if (config.auto_layout) line("", "auto chooses " + as_overrides(own.layout, {}));
   line("", fmt::format("a step of {} is {} micro-batch{} of up to {} a rank", counted(workload.sequences(), "sequence"),
                        own.micro_batches, own.micro_batches == 1 ? "" : "es", counted(own.micro_tokens, "token")));
   line("memory", fmt::format("{} on the fullest rank, which {} its {}", format_bytes(own.memory_bytes),

@@ -97,7 +97,7 @@ Prediction Planner::predict(const Layout& layout) {
 
 std::vector<Planner::Candidate> Planner::rough_candidates(bool offload) {
   std::vector<Candidate> candidates;
-  const double room = std::max(static_cast<double>(allocation_.memory_a_rank) - allocation_.machine.reserved, 1.0);
+  const double room = std::max(usable_bytes() - allocation_.machine.reserved, 1.0);
   for_each_candidate(workload_.replica, allocation_, [&](Layout layout) {
     layout.offload = offload;
     const LayoutModel smallest = model_of(layout, workload_.longest_sample);
@@ -131,7 +131,7 @@ std::vector<Prediction> Planner::best(size_t count) {
       Grid& grid = grids[{layout.tensor, layout.pipeline}];
       if (grid.tried == tried_a_grid || fullness >= grid.too_full || (!grid.best && fitting == most_grids)) continue;
       Prediction prediction = predict_memory(layout);
-      if (!prediction.fits) {
+      if (static_cast<double>(prediction.memory_bytes - prediction.copy_bytes) > usable_bytes()) {
         grid.too_full = 0.97 * fullness;
         continue;
       }

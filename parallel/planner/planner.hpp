@@ -35,7 +35,7 @@ class Planner : Immovable {
 
   /// `layout` divides the model and the ranks.
   Prediction predict(const Layout& layout);
-  /// The fastest layouts that fit, best first, no two with the same tensor and pipeline sizes.
+  /// The fastest layouts that fit with room to spare, best first, no two with the same tensor and pipeline sizes.
   std::vector<Prediction> best(size_t count);
   /// The first of those or, if none fits, the one that comes nearest.
   Layout best_or_leanest();
@@ -48,6 +48,8 @@ class Planner : Immovable {
   };
 
   int64_t gpu_bytes() const { return allocation_.machine.has_gpus ? allocation_.memory_a_rank : 0; }
+  /// A layout that is proposed leaves room for the plan's own error.
+  double usable_bytes() const { return 0.95 * static_cast<double>(allocation_.memory_a_rank); }
   const BusiestRank& busiest_rank(const Layout& layout);
   LayoutModel model_of(const Layout& layout, int64_t micro_tokens);
   /// All but the step's time.

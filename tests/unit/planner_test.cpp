@@ -124,7 +124,8 @@ TEST_CASE("The search comes within 3% of trying every layout in full") {
   double least = instant;
   for_each_candidate(planner.workload().replica, planner.allocation(), [&](const Layout& layout) {
     const Prediction prediction = planner.predict(layout);
-    if (prediction.fits) least = std::min(least, prediction.step.total());
+    if (static_cast<double>(prediction.memory_bytes) <= 0.95 * machine.memory)
+      least = std::min(least, prediction.step.total());
   });
   CHECK_THAT(planner.best(1).at(0).step.total(), WithinRel(least, 0.03));
 }
