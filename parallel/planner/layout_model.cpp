@@ -98,7 +98,7 @@ Busy LayoutModel::once_a_step(const PartCost& rank) const {
   return {update, waiting};
 }
 
-StepTime LayoutModel::add_up(double pipeline) const {
+PredictedStep LayoutModel::add_up(double pipeline) const {
   const auto seconds_of = [&](const PartCost& rank) { return a_micro_batch(rank).total(); };
   const Busy busiest = a_micro_batch(std::ranges::max(ranks_, {}, seconds_of)) * static_cast<double>(micro_batches_);
   const Busy busy =
@@ -114,7 +114,7 @@ double LayoutModel::waiting_for_messages() const {
   return static_cast<double>(2 * (shape_.ranks - 1) + (is_plain ? micro_batches_ : 0)) * message_in_flight();
 }
 
-StepTime LayoutModel::rough_time() const {
+PredictedStep LayoutModel::rough_time() const {
   double slowest = 0, all = 0;
   for (const PartCost& rank : ranks_) {
     slowest = std::max(slowest, a_micro_batch(rank).total());
@@ -136,7 +136,7 @@ double LayoutModel::replayed(int64_t micro_batches) const {
   return replay(shape_, make_schedule(shape_, static_cast<int>(micro_batches)), times);
 }
 
-StepTime LayoutModel::time() const {
+PredictedStep LayoutModel::time() const {
   const int64_t steady = 3 * int64_t{shape_.ranks};
   if (shape_.ranks == 1 || std::min(micro_batches_, steady) * shape_.stages() > most_replayed) return rough_time();
   if (micro_batches_ <= steady) return add_up(replayed(micro_batches_));

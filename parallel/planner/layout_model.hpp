@@ -5,7 +5,7 @@
 namespace megatrain {
 
 /// Seconds of one step, on the rank that it waits for.
-struct StepTime {
+struct PredictedStep {
   double compute = 0;
   double communication = 0;  ///< that no computing hides
   double bubble = 0;         ///< idle in a pipeline
@@ -24,9 +24,9 @@ class LayoutModel {
   double gemm_scratch_bytes() const { return parts_.gemm_scratch_bytes; }
 
   /// With the pipeline in closed form, which is quick enough to sort all layouts by.
-  StepTime rough_time() const;
+  PredictedStep rough_time() const;
   /// With the pipeline's real action lists.
-  StepTime time() const;
+  PredictedStep time() const;
   /// Near what plan_memory gives for the fullest rank, and likewise quick.
   double rough_bytes(int64_t micro_tokens) const;
   /// One pipeline rank of each kind, among which is the one that needs the most memory.
@@ -43,7 +43,7 @@ class LayoutModel {
   double waiting_for_messages() const;
   double replayed(int64_t micro_batches) const;
   /// From the time that all micro-batches take.
-  StepTime add_up(double pipeline) const;
+  PredictedStep add_up(double pipeline) const;
 
   const Workload& workload_;
   const Allocation& allocation_;

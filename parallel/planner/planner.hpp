@@ -19,7 +19,7 @@ struct Prediction {
   int64_t memory_bytes = 0;   ///< all of the above that shares the device's memory
   bool fits = false;
 
-  StepTime step{};
+  PredictedStep step{};
   double tokens_a_second = 0, mfu = 0;
 };
 

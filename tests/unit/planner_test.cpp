@@ -55,7 +55,7 @@ TEST_CASE("A planned pipeline's bubble has its closed form, for few micro-batche
   workload.replica.micro_tokens = 64;
   Planner planner(workload, {ideal_machine(), 4});
   const auto idle_share = [&](PipelineSchedule schedule, int64_t chunks) {
-    const StepTime step = planner.predict({.pipeline = 4, .schedule = schedule, .chunks = chunks}).step;
+    const PredictedStep step = planner.predict({.pipeline = 4, .schedule = schedule, .chunks = chunks}).step;
     return step.bubble / step.compute * static_cast<double>(micro_batches) / 3;
   };
   CHECK_THAT(idle_share(PipelineSchedule::one_f_one_b, 1), WithinRel(1.0, 0.01));
