@@ -90,9 +90,14 @@ void require_room(const Job& job) {
   throw InputError("{}{}", explain_memory(job, cause), job.settings.training ? '\n' + suggest_layout(job) : "");
 }
 
-Replica make_replica(const Job& job, FunctionRef<void(const Job&)> before_model) {
+/// A refusal comes first: NCCL takes long to start, and a GPU that has peers frees nothing as an exception passes.
+Devices connect_devices(const Job& job, FunctionRef<void(const Job&)> before_model) {
   before_model(job);
   require_room(job);
+  return {job.grid, job.device};
+}
+
+Replica make_replica(const Job& job) {
   try {
     return {job.devices, job.settings, job.memory};
   } catch (const OutOfMemory& error) {
@@ -111,11 +116,11 @@ Job::Job(const Group& ranks, Config given, bool training, Log& log, FunctionRef<
       device(world, node, config.run.device, [&log](const std::string& note) { log.say("{}", note); }),
       data(world, config, log),
       grid(world, resolve_layout(*this, log)),
-      devices(grid, device),
       settings(resolve_replica(*this, training)),
       memory(plan_memory(settings, grid.place)),
       fullest(fullest_of(world, memory)),
-      replica(make_replica(*this, before_model)) {}
+      devices(connect_devices(*this, before_model)),
+      replica(make_replica(*this)) {}
 
 std::string explain_memory(const Job& job, std::string_view cause) {
   const Layout& layout = job.config.parallel;

@@ -9,7 +9,7 @@ namespace megatrain {
 
 /// One launch of a run: its ranks, hardware, data and model. Building it resolves the keys that depend on those.
 struct Job : Immovable {
-  /// `before_model` sees every member but `replica`, and may throw to spare its memory.
+  /// `before_model` sees every member but `devices` and `replica`, and may throw to spare their making.
   Job(
       const Group& ranks, Config given, bool training, Log& log,
       FunctionRef<void(const Job&)> before_model = [](const Job&) {});
@@ -24,10 +24,10 @@ struct Job : Immovable {
   RankDevice device;
   RunData data;
   ProcessGrid grid;  ///< an automatic layout depends on all of the above
-  Devices devices;
   ReplicaConfig settings;
   MemoryPlan memory;   ///< this rank's
   MemoryPlan fullest;  ///< that of the rank that needs the most
+  Devices devices;
   Replica replica;
 };
 

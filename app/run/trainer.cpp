@@ -18,7 +18,7 @@ class StepTimer {
       : devices_(devices), feed_(feed), communication_(devices.communication_seconds()), data_(feed.seconds()) {}
 
   /// The back end has finished. A GPU may have begun a wait before the step did, which must not make a part negative.
-  StepTime read() const {
+  StepSplit read() const {
     const double data = feed_.seconds() - data_, communication = devices_.communication_seconds() - communication_;
     const double seconds = wall_.seconds();
     return {seconds, std::min(communication, seconds - std::min(data, seconds)), std::min(data, seconds)};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/run/job.hpp"
-#include "app/run/step_time.hpp"
+#include "app/run/step_split.hpp"
 #include "app/run/votes.hpp"
 #include "core/optimizer/optimizer.hpp"
 #include "io/checkpoint/run_state.hpp"
@@ -19,7 +19,7 @@ struct StepResult {
   bool skipped = false;        ///< the loss or gradient was not finite, so the step changed nothing
   Votes votes{};
   double flops_a_rank = 0;  ///< the model's own arithmetic over all samples, without recomputation, shared equally
-  StepTime time{};
+  StepSplit time{};
 };
 
 /// The optimizer and the data feed around a job's model: everything that one training step touches.

@@ -135,7 +135,7 @@ class TrainingLoop : Immovable {
   double mfu_of(const StepResult& result) const { return result.flops_a_rank / result.time.seconds / peak_flops_; }
 
   std::string describe_use(const StepResult& result) const {
-    const StepTime& time = result.time;
+    const StepSplit& time = result.time;
     return fmt::format("MFU {:.0f}%  compute {:.0f}%  comm {:.0f}%  data {:.0f}%", 100 * mfu_of(result),
                        100 * time.compute() / time.seconds, 100 * time.communication / time.seconds,
                        100 * time.data / time.seconds);

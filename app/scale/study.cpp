@@ -16,7 +16,7 @@ double ideal_speed(const Study& study, const Trial& trial) {
 std::string table_row(const Study& study, const Trial& trial) {
   const std::string size = fmt::format("{:>6}  {:>9}", fmt::to_string(fmt::group_digits(trial.ranks)), trial.sequences);
   if (!trial.is_timed()) return fmt::format("{}  skipped. {}\n", size, trial.skipped);
-  const StepTime& time = trial.time;
+  const StepSplit& time = trial.time;
   const auto percent = [](double part, double whole) { return fmt::format("{:.0f}%", 100 * part / whole); };
   return fmt::format("{}  {:>8.3f}  {:>9.3f}  {:>11}  {:>10}  {:>4}  {:>7}  {:>5}  {:>4}  {}\n", size, time.seconds,
                      trial.predicted_seconds, fmt::to_string(fmt::group_digits(std::llround(trial.speed()))),

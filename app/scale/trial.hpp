@@ -2,7 +2,7 @@
 
 #include "app/commands/scale.hpp"
 #include "app/run/job_watch.hpp"
-#include "app/run/step_time.hpp"
+#include "app/run/step_split.hpp"
 
 namespace megatrain {
 
@@ -13,7 +13,7 @@ struct Trial {
   std::string layout{};
   int64_t threads = 0, micro_tokens = 0, memory_bytes = 0;
   double tokens = 0, mfu = 0, predicted_seconds = 0;
-  StepTime time{};
+  StepSplit time{};
 
   bool is_timed() const { return time.seconds > 0; }
   double speed() const { return tokens / time.seconds; }

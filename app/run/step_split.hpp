@@ -5,7 +5,7 @@
 namespace megatrain {
 
 /// A step's wall time on one rank, and the parts of it in which the device did not compute.
-struct StepTime {
+struct StepSplit {
   double seconds = 0;
   double communication = 0;  ///< moving tensors or waiting for other ranks, a pipeline's bubble included
   double data = 0;           ///< making the next batch, or waiting for other ranks to make theirs
