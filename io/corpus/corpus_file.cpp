@@ -96,6 +96,34 @@ hdf5::Id create_vector(hid_t file, const char* name, hid_t type, int64_t size) {
   return hdf5::create_dataset(file, name, type, std::array{static_cast<hsize_t>(size)});
 }
 
+/// The ids come first, so that their place depends on nothing else.
+void create_corpus_file(const fs::path& path, CorpusHeader& header) {
+  ShardLayout& layout = header.layout;
+  const CorpusFacts& facts = layout.facts;
+  hdf5::Id file = hdf5::create_file(path);
+  const auto reserve = [&](const char* name, hid_t type, int64_t size) {
+    return hdf5::check(static_cast<int64_t>(H5Dget_offset(create_vector(file, name, type, size))));
+  };
+  const int64_t bytes = layout.type.bytes;
+  layout.ids_at = reserve("tokens",
+                          bytes == 1   ? H5T_NATIVE_UINT8
+                          : bytes == 2 ? H5T_NATIVE_UINT16
+                                       : H5T_NATIVE_INT32,
+                          facts.tokens);
+  corpus_format.stamp(file);
+  hdf5::write_attribute(file, "origin", std::string(name_of(facts.origin)));
+  hdf5::write_attribute(file, "tokenizer", header.tokenizer);
+  hdf5::write_attribute(file, "skipped", header.skipped);
+  hdf5::write_attribute(file, "longest", facts.longest);
+  hdf5::write_attribute(file, "max_id", facts.max_id);
+  hdf5::check(
+      H5Dwrite(create_vector(file, "documents_per_input", H5T_NATIVE_INT64, std::ssize(header.documents_per_input)),
+               H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, header.documents_per_input.data()));
+  layout.starts_at = reserve("offsets", H5T_NATIVE_INT64, facts.documents + 1);
+  layout.order_at = reserve("hash_order", H5T_NATIVE_INT64, facts.documents);
+  file.close();
+}
+
 }  // namespace
 
 bool is_corpus_file(const fs::path& path) {
@@ -114,31 +142,32 @@ CorpusHeader read_corpus_header(const fs::path& path) {
   }
 }
 
-void create_corpus_file(const fs::path& path, CorpusHeader& header) {
-  ShardLayout& layout = header.layout;
-  const CorpusFacts& facts = layout.facts;
-  hdf5::Id file = hdf5::create_file(path);
-  corpus_format.stamp(file);
-  hdf5::write_attribute(file, "origin", std::string(name_of(facts.origin)));
-  hdf5::write_attribute(file, "tokenizer", header.tokenizer);
-  hdf5::write_attribute(file, "skipped", header.skipped);
-  hdf5::write_attribute(file, "longest", facts.longest);
-  hdf5::write_attribute(file, "max_id", facts.max_id);
-  hdf5::check(
-      H5Dwrite(create_vector(file, "documents_per_input", H5T_NATIVE_INT64, std::ssize(header.documents_per_input)),
-               H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, header.documents_per_input.data()));
-  const auto reserve = [&](const char* name, hid_t type, int64_t size) {
-    return hdf5::check(static_cast<int64_t>(H5Dget_offset(create_vector(file, name, type, size))));
-  };
-  const int64_t bytes = layout.type.bytes;
-  layout.ids_at = reserve("tokens",
-                          bytes == 1   ? H5T_NATIVE_UINT8
-                          : bytes == 2 ? H5T_NATIVE_UINT16
-                                       : H5T_NATIVE_INT32,
-                          facts.tokens);
-  layout.starts_at = reserve("offsets", H5T_NATIVE_INT64, facts.documents + 1);
-  layout.order_at = reserve("hash_order", H5T_NATIVE_INT64, facts.documents);
-  file.close();
+int64_t begin_corpus_file(const fs::path& path, IdType type) {
+  CorpusHeader least{.layout = {.facts = {.documents = 1, .tokens = 1}, .type = type}, .documents_per_input = {1}};
+  create_corpus_file(path, least);
+  return least.layout.ids_at;
+}
+
+// HDF5 empties any file that it creates, so it writes to another, whose vectors are holes.
+void surround_corpus_ids(const fs::path& path, CorpusHeader& header) {
+  const ShardLayout& layout = header.layout;
+  const int64_t ids_at = layout.ids_at;
+  const PendingFile other(path);
+  create_corpus_file(other.path(), header);
+  if (layout.ids_at != ids_at) throw hdf5::Error("HDF5 put /tokens at byte {}, and then at {}", ids_at, layout.ids_at);
+  const Descriptor from(other.path()), to(path, Descriptor::Mode::update);
+  fs::resize_file(path, from.size());
+  std::array<Range, 4> holes{{{ids_at, layout.facts.tokens * layout.type.bytes},
+                              {layout.starts_at + 8, 8 * layout.facts.documents},
+                              {layout.order_at, 8 * layout.facts.documents},
+                              {from.size(), 0}}};
+  std::ranges::sort(holes, {}, &Range::first);
+  int64_t at = 0;
+  for (const Range hole : holes) {
+    std::vector<std::byte> bytes(hole.first - at);
+    from.read(at, std::span(bytes));
+    to.write(std::exchange(at, hole.end()), bytes);
+  }
 }
 
 void write_corpus_fingerprint(const fs::path& path, uint64_t fingerprint) {

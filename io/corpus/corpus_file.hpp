@@ -19,8 +19,11 @@ struct CorpusHeader {
 bool is_corpus_file(const fs::path& path);
 CorpusHeader read_corpus_header(const fs::path& path);
 
-/// Makes a file with room for the ids, offsets and hash order, and sets their places in the header's layout.
-void create_corpus_file(const fs::path& path, CorpusHeader& header);
+/// Makes a file to which ids can be written before their number is known, and gives the byte where they start.
+int64_t begin_corpus_file(const fs::path& path, IdType type);
+/// Adds the header, whose layout has that byte, and room for the offsets and hash order. It sets their places there,
+/// and writes the first offset.
+void surround_corpus_ids(const fs::path& path, CorpusHeader& header);
 void write_corpus_fingerprint(const fs::path& path, uint64_t fingerprint);
 
 }  // namespace megatrain

@@ -97,7 +97,7 @@ class Conversion {
               : tokenizer->size() > 256                         ? 2
                                                                 : 1},
         reader_(group, inputs, syntax),
-        writer_(output, type_),
+        writer_(group, output, type_),
         documents_per_input_(inputs.size()),
         bulletin_(group) {}
 
@@ -118,14 +118,14 @@ class Conversion {
     tally.add_up(group_);
     if (tally.tokens == 0) throw InputError("{}", describe_emptiness(inputs_.front().string(), syntax_.format));
     group_.all_reduce(documents_per_input_);
-    writer_.finish(group_, {.layout = {.facts = {.origin = syntax_.format,
-                                                 .documents = tally.documents,
-                                                 .tokens = tally.tokens,
-                                                 .longest = tally.longest,
-                                                 .max_id = tally.max_id}},
-                            .tokenizer = group_.is_root() && tokenizer_ != nullptr ? tokenizer_->description() : "",
-                            .skipped = describe(tally.skipped, syntax_.format),
-                            .documents_per_input = std::move(documents_per_input_)});
+    writer_.finish({.layout = {.facts = {.origin = syntax_.format,
+                                         .documents = tally.documents,
+                                         .tokens = tally.tokens,
+                                         .longest = tally.longest,
+                                         .max_id = tally.max_id}},
+                    .tokenizer = group_.is_root() && tokenizer_ != nullptr ? tokenizer_->description() : "",
+                    .skipped = describe(tally.skipped, syntax_.format),
+                    .documents_per_input = std::move(documents_per_input_)});
     return tally;
   }
 

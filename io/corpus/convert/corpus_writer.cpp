@@ -77,21 +77,36 @@ void DocumentBatch::clear() {
   tally = {};
 }
 
+CorpusWriter::CorpusWriter(const Group& group, fs::path path, IdType type)
+    : group_(group), path_(std::move(path)), type_(type) {
+  on_root([&] {
+    ids_at_ = begin_corpus_file(pending_.emplace(path_).path(), type_);
+    ids_ = std::make_unique<Descriptor>(pending_->path(), Descriptor::Mode::update);
+  });
+}
+
+void CorpusWriter::on_root(FunctionRef<void()> work) const {
+  group_.on_root([&] {
+    try {
+      work();
+    } catch (const hdf5::Error& error) {
+      throw Failure("{}: cannot be written: {}.", path_.string(), error.what());
+    }
+  });
+}
+
 void CorpusWriter::append(const DocumentBatch& batch) {
-  if (!ids_) {
-    ids_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
-    entries_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
-  }
-  ids_->write(tally_.tokens * type_.bytes, batch.ids);
+  if (!ids_) ids_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
+  if (!entries_) entries_ = std::make_unique<Descriptor>(path_, Descriptor::Mode::scratch);
+  const Range bytes{tally_.tokens * type_.bytes, std::ssize(batch.ids)};
+  ids_->write(ids_at_ + bytes.first, batch.ids);
+  if (pending_ && bytes.end() / stretch_bytes > bytes.first / stretch_bytes) ids_->start_sync();
   entries_->write(tally_.documents * entry_bytes, std::as_bytes(std::span(batch.entries)));
   tally_.add(batch.tally);
 }
 
-/// The hashes go where their order will.
-void CorpusWriter::copy_to(const Descriptor& file, const ShardLayout& layout, int64_t first_document,
-                           int64_t first_token) const {
+void CorpusWriter::copy_ids(const Descriptor& file, int64_t at) const {
   const Range all_ids{0, tally_.tokens * type_.bytes};
-  const int64_t ids_at = layout.ids_at + first_token * type_.bytes;
   parallel_for("copy_ids", ceil_div(all_ids.count, stretch_bytes), [&](Range stretches) {
     std::vector<std::byte> ids;
     for (int64_t index = stretches.first; index < stretches.end(); ++index) {
@@ -100,13 +115,17 @@ void CorpusWriter::copy_to(const Descriptor& file, const ShardLayout& layout, in
         const Range part = stretch.chunk(piece, piece_bytes);
         ids.resize(part.count);
         ids_->read(part.first, std::span(ids));
-        file.write(ids_at + part.first, ids);
+        file.write(at + part.first, ids);
       }
-      file.start_sync({ids_at + stretch.first, stretch.count});
+      file.start_sync({at + stretch.first, stretch.count});
       ids_->discard(stretch);
     }
   });
+}
 
+/// The hashes go where their order will.
+void CorpusWriter::copy_entries(const Descriptor& file, const ShardLayout& layout, int64_t first_document,
+                                int64_t first_token) const {
   constexpr int64_t step = piece_bytes / entry_bytes;
   std::vector<DocumentBatch::Entry> entries;
   std::vector<int64_t> ends;
@@ -124,39 +143,33 @@ void CorpusWriter::copy_to(const Descriptor& file, const ShardLayout& layout, in
   }
 }
 
-void CorpusWriter::finish(const Group& group, CorpusHeader header) {
+void CorpusWriter::finish(CorpusHeader header) {
   ShardLayout& layout = header.layout;
   layout.type = type_;
-  const auto on_root = [&](FunctionRef<void()> work) {
-    group.on_root([&] {
-      try {
-        work();
-      } catch (const hdf5::Error& error) {
-        throw Failure("{}: cannot be written: {}.", path_.string(), error.what());
-      }
-    });
-  };
-  std::optional<PendingFile> pending;
+  layout.ids_at = ids_at_;
   std::string path;
   on_root([&] {
-    path = pending.emplace(path_).path();
-    create_corpus_file(path, header);
-    Descriptor(path, Descriptor::Mode::update).write(layout.starts_at, std::array<std::byte, 8>{});
+    path = pending_->path();
+    surround_corpus_ids(path, header);
+    ids_.reset();  // closing it shows other nodes what was written
   });
-  group.broadcast(path);
-  group.broadcast(layout);
-  const int64_t first_document = group.sum_before(tally_.documents), first_token = group.sum_before(tally_.tokens);
-  group.together([&] {
-    if (tally_.documents > 0) copy_to(Descriptor(path, Descriptor::Mode::update), layout, first_document, first_token);
+  group_.broadcast(path);
+  group_.broadcast(layout);
+  const int64_t first_document = group_.sum_before(tally_.documents), first_token = group_.sum_before(tally_.tokens);
+  group_.together([&] {
+    if (tally_.documents == 0) return;
+    const Descriptor file(path, Descriptor::Mode::update);
+    if (ids_) copy_ids(file, layout.ids_at + first_token * type_.bytes);
+    copy_entries(file, layout, first_document, first_token);
     ids_.reset();
     entries_.reset();
   });
   on_root([&] {
     write_corpus_fingerprint(path, hash_range(Descriptor(path), {layout.order_at, 8 * layout.facts.documents}));
   });
-  replace_hashes_with_order(group, path, layout.order_at, layout.facts.documents);
-  group.together([&] { Descriptor(path).sync(); });  // each node has its own cache
-  on_root([&] { pending->commit(); });
+  replace_hashes_with_order(group_, path, layout.order_at, layout.facts.documents);
+  group_.together([&] { Descriptor(path).sync(); });  // each node has its own cache
+  on_root([&] { pending_->commit(); });
 }
 
 }  // namespace megatrain

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "io/corpus/corpus_file.hpp"
 #include "io/corpus/parse/syntax.hpp"
@@ -33,22 +34,28 @@ struct DocumentBatch {
   CorpusTally tally;
 };
 
-/// Each rank gives its documents as a stream, and the file has rank 0's first. Until their numbers are known they wait
-/// beside it in files without names.
+/// Each rank gives its documents as a stream, and the file has rank 0's first, so their ids go straight to it. The rest
+/// wait beside it, in files without names, until their places are known.
 class CorpusWriter {
  public:
-  CorpusWriter(fs::path path, IdType type) : path_(std::move(path)), type_(type) {}
+  CorpusWriter(const Group& group, fs::path path, IdType type);
 
   void append(const DocumentBatch& batch);
   const CorpusTally& tally() const { return tally_; }
   /// All ranks call it, with the whole corpus's header. The file appears only if it succeeds.
-  void finish(const Group& group, CorpusHeader header);
+  void finish(CorpusHeader header);
 
  private:
-  void copy_to(const Descriptor& file, const ShardLayout& layout, int64_t first_document, int64_t first_token) const;
+  void on_root(FunctionRef<void()> work) const;
+  void copy_ids(const Descriptor& file, int64_t at) const;
+  void copy_entries(const Descriptor& file, const ShardLayout& layout, int64_t first_document,
+                    int64_t first_token) const;
 
+  const Group& group_;
   fs::path path_;
   IdType type_;
+  std::optional<PendingFile> pending_;  ///< on rank 0
+  int64_t ids_at_ = 0;                  ///< in `ids_`
   CorpusTally tally_;
   std::unique_ptr<Descriptor> ids_, entries_;
 };
