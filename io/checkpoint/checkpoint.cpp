@@ -11,6 +11,8 @@ namespace megatrain {
 
 namespace {
 
+constexpr int64_t piece_elements = 1 << 20;  // stays in a cache from its reading to its copying
+
 /// Runs `read` on every rank, and makes an HDF5 error on any of them a DamagedCheckpoint on all. The system's errors
 /// may pass, so they are plain failures.
 void read_together(const Group& group, const fs::path& path, FunctionRef<void()> read) {
@@ -58,9 +60,9 @@ void read_checked(const Group& group, const fs::path& path, std::span<const Read
   read_together(group, path, [&] {
     for (size_t i = 0; i < readings.size(); ++i) {
       const Range all = readings[i].part.elements;
-      for (int64_t piece = 0; piece * most_transfer_elements < all.count; ++piece) {
+      for (int64_t piece = 0; piece * piece_elements < all.count; ++piece) {
         TensorPart part = readings[i].part;
-        part.elements = all.chunk(piece, most_transfer_elements);
+        part.elements = all.chunk(piece, piece_elements);
         values.resize(std::max<size_t>(values.size(), part.elements.count));
         read_part(datasets[i], part, values.data());
         sums[i] += checksum(part, values.data());

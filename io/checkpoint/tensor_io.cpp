@@ -2,21 +2,12 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 
 #include "core/cpu/threads.hpp"
 #include "core/half.hpp"
 
 namespace megatrain {
 namespace {
-
-/// SplitMix64's output function. It is one-to-one, so any change to a single element changes the sum.
-uint64_t hash_element(uint64_t index, float value) {
-  uint64_t x = index * 0x9e3779b97f4a7c15U + std::bit_cast<uint32_t>(value);
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ x >> 27) * 0x94d049bb133111ebU;
-  return x ^ x >> 31;
-}
 
 struct Selection {
   hdf5::Id memory, file;
@@ -54,19 +45,12 @@ std::vector<hsize_t> dataset_shape(const Parameter& parameter) {
 }
 
 Digest digest(const TensorPart& part, const float* values) {
-  constexpr uint32_t exponent_bits = 0x7f800000;
-  uint64_t sum = 0;
-  uint32_t largest_exponent = 0;
+  Digest all;
   for (const Rectangle& box : part.region.cover(part.elements)) {
-    for (int64_t row = box.rows.first; row < box.rows.end(); ++row, values += box.cols.count) {
-      const int64_t first = row * part.width + box.cols.first;
-      for (int64_t i = 0; i < box.cols.count; ++i) {
-        sum += hash_element(first + i, values[i]);
-        largest_exponent = std::max(largest_exponent, std::bit_cast<uint32_t>(values[i]) & exponent_bits);
-      }
-    }
+    for (int64_t row = box.rows.first; row < box.rows.end(); ++row, values += box.cols.count)
+      add_to_digest(all, row * part.width + box.cols.first, values, box.cols.count);
   }
-  return {sum, largest_exponent != exponent_bits};
+  return all;
 }
 
 uint64_t checksum(const TensorPart& part, const float* values) {

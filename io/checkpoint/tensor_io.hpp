@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/model/parameters.hpp"
+#include "io/checkpoint/digest.hpp"
 #include "io/hdf5.hpp"
 
 namespace megatrain {
@@ -20,11 +21,6 @@ std::vector<hsize_t> dataset_shape(const Parameter& parameter);
 
 /// The wrapping sum of a hash of each element's index in the whole tensor and its bits, so parts add up on any layout.
 uint64_t checksum(const TensorPart& part, const float* values);
-
-struct Digest {
-  uint64_t checksum = 0;
-  bool is_finite = true;
-};
 
 /// On the calling thread alone.
 Digest digest(const TensorPart& part, const float* values);
