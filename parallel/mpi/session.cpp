@@ -48,6 +48,8 @@ void choose_open_mpi_defaults() {
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);  // lone processes share one, and each removes it as it ends
   setenv("OMPI_MCA_pml", "ob1", 0);
+  setenv("HWLOC_PLUGINS_PATH", "", 0);  // nor a list of the node's devices, which takes half of MPI's start
+  setenv("HWLOC_COMPONENTS", "-linuxio", 0);
 }
 
 bool all_arrive(const Group& group, std::chrono::seconds patience) {
