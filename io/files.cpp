@@ -179,16 +179,18 @@ void replace_with_twin(const fs::path& path, const fs::path& original) {
   pending.commit();
 }
 
-MappedFile::MappedFile(const fs::path& path) {
+MappedFile::MappedFile(const fs::path& path, int64_t spare) : spare_(spare) {
   const Descriptor file(path);
   size_ = file.size();
   if (size_ == 0) return;
-  data_ = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.number(), 0);
+  if (spare > 0) data_ = mmap(nullptr, size_ + spare, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data_ != MAP_FAILED)
+    data_ = mmap(data_, size_, PROT_READ, MAP_SHARED | (spare > 0 ? MAP_FIXED : 0), file.number(), 0);
   if (data_ == MAP_FAILED) throw Failure("{}: cannot be mapped: {}.", path.string(), system_error_text());
 }
 
 MappedFile::~MappedFile() {
-  if (size_ > 0) munmap(data_, size_);
+  if (size_ > 0) munmap(data_, size_ + spare_);
 }
 
 }  // namespace megatrain

@@ -119,7 +119,8 @@ void replace_with_twin(const fs::path& path, const fs::path& original);
 /// A whole file, mapped for reading.
 class MappedFile : Immovable {
  public:
-  explicit MappedFile(const fs::path& path);
+  /// At least `spare` zeros follow it.
+  explicit MappedFile(const fs::path& path, int64_t spare = 0);
   ~MappedFile();
 
   const std::byte* data() const { return static_cast<const std::byte*>(data_); }
@@ -128,7 +129,7 @@ class MappedFile : Immovable {
 
  private:
   void* data_ = nullptr;
-  int64_t size_ = 0;
+  int64_t size_ = 0, spare_;
 };
 
 }  // namespace megatrain

@@ -109,7 +109,7 @@ void embed(const Group& world, const EmbedOptions& options, Log& log) {
   rows = world.all_reduce(rows);
   name_bytes = world.all_reduce(name_bytes, Reduce::max);
 
-  const auto predictor = job.load();
+  const auto predictor = job.load(input.own_tokens());
   EmbeddingFile file(world, options.output,
                      {input.records(), name_bytes, rows, job.model().hidden, job.saved.path().string(), options.pool,
                       pooling.layer, pooling.special_tokens});

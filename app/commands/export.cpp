@@ -7,6 +7,7 @@
 #include "io/hub/pending_folder.hpp"
 #include "io/hub/weight_export.hpp"
 #include "io/sampling/framing.hpp"
+#include "parallel/cores.hpp"
 
 namespace megatrain {
 namespace {
@@ -41,7 +42,7 @@ void export_model(const Group& world, const ExportOptions& options, Log& log) {
   if (options.shard_bytes < 1)
     throw InputError("--shard-bytes {} will not do. It must be at least 1.", options.shard_bytes);
   if (options.folder.empty()) throw InputError("DIR is empty. Name the folder to write.");
-  const Threads threads(1);
+  const Threads threads(share_cores(world.node()).threads);
   const SavedModel saved(world, options.model);
   for (const std::string& note : saved.notes()) log.say("{}", note);
   saved.require_head("export");

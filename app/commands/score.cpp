@@ -133,7 +133,7 @@ void score(const Group& world, const ScoreOptions& options, Log& log) {
   job.note_long(long_ones,
                 mutations ? "each mutation is scored in a window around it" : "each is scored whole, in pieces");
 
-  const auto predictor = job.load();
+  const auto predictor = masked || mutations ? job.load() : job.load(input.own_tokens());
   const std::string_view columns = mutations ? "mutation\tscore"
                                    : masked  ? "tokens\tpseudo_log_likelihood"
                                              : "tokens\tlog_likelihood";

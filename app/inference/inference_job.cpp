@@ -62,7 +62,7 @@ InferenceJob::InferenceJob(const Group& ranks, const ModelOptions& options, Log&
   target = make_table(model(), tokenizers.target, model().vocab, options);
 }
 
-std::unique_ptr<Predictor> InferenceJob::load() const {
+std::unique_ptr<Predictor> InferenceJob::load(int64_t tokens) const {
   std::unique_ptr<Predictor> predictor;
   Backend& backend = devices.backend();
   world.together([&] {
@@ -75,7 +75,12 @@ std::unique_ptr<Predictor> InferenceJob::load() const {
   });
   log.say("{}: {} of {} weights, on {} with {}", saved.path().string(), format_bytes(predictor->weight_bytes()),
           name_of(precision), counted(world.size(), "rank"), backend.description());
-  saved.load(backend, predictor->allocate_weights(world.rank(), world.size()), log);
+  std::optional<WeightSource> source = saved.source(backend);
+  if (source && world.all_reduce(tokens, Reduce::max) <= predictor->batch_tokens()) {
+    world.together([&] { predictor->read_weights_from(*std::move(source)); });
+  } else {
+    saved.load(backend, predictor->allocate_weights(world.rank(), world.size()), log);
+  }
   return predictor;
 }
 

@@ -16,8 +16,9 @@ struct InferenceJob : Immovable {
   InferenceJob(const Group& ranks, const ModelOptions& options, Log& speaker);
 
   const ModelConfig& model() const { return saved.config(); }
-  /// Reads the weights. That takes long, so the input is checked first.
-  std::unique_ptr<Predictor> load() const;
+  /// Reads the weights. That takes long, so the input is checked first. A job that gives all the `tokens` that a
+  /// rank will compute on, and has few, reads each layer's weights as it comes to it.
+  std::unique_ptr<Predictor> load(int64_t tokens = std::numeric_limits<int64_t>::max()) const;
   /// Says how many of all ranks' sequences are too long for one pass, and what became of them.
   void note_long(int64_t own_count, std::string_view remedy) const;
   /// Writes all ranks' text to standard output, in the order of the ranks.

@@ -210,6 +210,7 @@ void Input::survey(FunctionRef<void(const InputRecord&)> check) {
       for (const InputRecord& record : own) check(record);
     });
     records_ += std::ssize(all);
+    for (const InputRecord& record : own) own_tokens_ += std::ssize(record.ids) + std::ssize(record.target_ids);
     if (watch.seconds() > 10.0 * static_cast<double>(reports + 1)) {
       job_.log.say("Checked {} so far.", counted(records_, "sequence"));
       ++reports;

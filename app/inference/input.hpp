@@ -42,6 +42,8 @@ class Input {
   /// one rank, and may throw.
   void survey(FunctionRef<void(const InputRecord&)> check);
   int64_t records() const { return records_; }
+  /// Of this rank's shares, without their frames.
+  int64_t own_tokens() const { return own_tokens_; }
   /// `verb` is for the progress, as in "Scored".
   void for_each_round(std::string_view verb, FunctionRef<void(const Round&)> visit);
 
@@ -68,7 +70,7 @@ class Input {
   Reading reading_;
   TextOptions text_options_;
   File input_, target_;
-  int64_t records_ = 0;
+  int64_t records_ = 0, own_tokens_ = 0;
   std::string skipped_;
 };
 

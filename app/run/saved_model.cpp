@@ -2,8 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <mutex>
+
 #include "app/config/starting_model.hpp"
 #include "core/backend/backend.hpp"
+#include "core/cpu/threads.hpp"
 #include "core/model/stage.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/checkpoint/checkpoint_folder.hpp"
@@ -35,13 +38,36 @@ Kind kind_of(const fs::path& path) {
   return Kind::checkpoint;
 }
 
-void load_shard(const HubFolder& folder, Stream& stream, const Shard& shard) {
-  int64_t done = 0;
-  for (int64_t piece = 0; done < shard.elements.count; ++piece) {
-    for (const Rectangle& box : shard.slice->region.cover(shard.elements.chunk(piece, most_piece_elements))) {
-      set_values(stream, folder.read(shard.slice->parameter, box).data(), shard.master.elements({done, box.size()}));
-      done += box.size();
+/// Threads read pieces side by side, straight into a CPU's memory. Any other is filled a piece at a time.
+void read_shards(const HubFolder& folder, Stream& stream, std::span<const Shard> shards) {
+  constexpr int64_t piece_elements = 1 << 20;
+  struct Piece {
+    const Parameter* parameter;
+    Rectangle box;
+    Tensor to;
+  };
+  std::vector<Piece> pieces;
+  for (const Shard& shard : shards) {
+    const Slice& slice = *shard.slice;
+    if (!folder.has_head() && slice.parameter.name.starts_with("head/")) continue;
+    for (int64_t piece = 0, done = 0; done < shard.elements.count; ++piece) {
+      const Range elements = shard.elements.chunk(piece, round_up(piece_elements, 16 * slice.region.cols.count));
+      for (const Rectangle& box : slice.region.cover(elements))
+        pieces.push_back(
+            {&slice.parameter, box, shard.master.elements({std::exchange(done, done + box.size()), box.size()})});
     }
+  }
+  if (stream.device() == Device::cpu) {
+    return parallel_tasks("read_weights", std::ssize(pieces), [&](int, int64_t index) {
+      folder.read(*pieces[index].parameter, pieces[index].box, pieces[index].to);
+    });
+  }
+  std::vector<std::byte> staged;
+  for (const auto& [parameter, box, to] : pieces) {
+    staged.resize(to.bytes());
+    folder.read(*parameter, box, {staged.data(), to.dtype, 1, to.cols});
+    stream.copy(staged.data(), to.data, to.bytes());
+    stream.synchronize();
   }
 }
 
@@ -152,10 +178,7 @@ void SavedModel::require_own(std::span<const Shard> shards) const {
 void SavedModel::load(Stream& stream, std::span<const Shard> shards, Log& log) const {
   world_.together([&] {
     require_own(shards);
-    for (const Shard& shard : shards) {
-      if (folder_ && (has_head_ || !shard.slice->parameter.name.starts_with("head/")))
-        load_shard(*folder_, stream, shard);
-    }
+    if (folder_) read_shards(*folder_, stream, shards);
   });
   if (folder_) return;
   std::vector<StateTensor> tensors;
@@ -165,16 +188,30 @@ void SavedModel::load(Stream& stream, std::span<const Shard> shards, Log& log) c
                    [&](const std::string& note) { log.say("{}", note); });
 }
 
+std::optional<WeightSource> SavedModel::source(Stream& stream) const {
+  if (!folder_ || stream.device() != Device::cpu) return std::nullopt;
+  return WeightSource{
+      std::bind_front(&HubFolder::lend, folder_),
+      [folder = folder_, &stream](std::span<const Shard> shards) { read_shards(*folder, stream, shards); }};
+}
+
 void SavedModel::with_reader(Log& log, FunctionRef<void(ReadParameter)> work) const {
-  if (folder_)
-    return work([&](const Parameter& parameter, const Rectangle& box) { return folder_->read(parameter, box); });
+  if (folder_) {
+    return work([&](const Parameter& parameter, const Rectangle& box) {
+      std::vector<float> values(box.size());
+      folder_->read(parameter, box, {values.data(), DType::fp32, 1, box.size()});
+      return values;
+    });
+  }
   read_until_sound([&] { verify_checkpoint(world_, path_, weights_group); },
                    [&](const std::string& note) { log.say("{}", note); });
   std::optional<hdf5::Id> file;
   world_.together([&] { file.emplace(hdf5::open_file(path_)); });
+  std::mutex in_hdf5;
   work([&](const Parameter& parameter, const Rectangle& box) {
-    const hdf5::Id dataset = hdf5::open_dataset(*file, std::string(weights_group) + parameter.name);
     std::vector<float> values(box.size());
+    const std::scoped_lock lock(in_hdf5);
+    const hdf5::Id dataset = hdf5::open_dataset(*file, std::string(weights_group) + parameter.name);
     read_part(dataset, {parameter.cols, box, {0, box.size()}}, values.data());
     return values;
   });

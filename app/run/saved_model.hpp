@@ -1,9 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "app/output/log.hpp"
-#include "core/model/parameters.hpp"
+#include "core/inference/passing_weights.hpp"
 #include "io/hub/weight_export.hpp"
 #include "io/tokenizer/tokenizer.hpp"
 #include "parallel/mpi/group.hpp"
@@ -39,6 +40,8 @@ class SavedModel {
   /// Sets each shard's master values, reading no others. Shards may be empty, and parameters may be left out if
   /// all ranks leave them out. Those of a missing head stay as they are.
   void load(Stream& stream, std::span<const Shard> shards, Log& log) const;
+  /// For reading the weights as they are needed. A checkpoint has none, as its checksums come first, nor has a GPU.
+  std::optional<WeightSource> source(Stream& stream) const;
   /// Gives `work` a function with which any rank reads any part of the weights.
   void with_reader(Log& log, FunctionRef<void(ReadParameter)> work) const;
 

@@ -39,14 +39,8 @@ std::vector<Shard> Predictor::allocate_weights(int copy, int copies) {
   };
   table_.bind([&](int bucket) { return std::pair(memory_of(bucket), Tensor{}); });
   std::vector<Shard> shards;
-  for (const Slice& slice : table_.slices()) {
-    Shard& shard = shards.emplace_back();
-    shard.slice = &slice;
-    shard.elements = {0, slice.region.size()};
-    shard.master = shard.weight = memory_of(slice.bucket).elements({slice.offset, slice.region.size()});
-    shard.copy = copy;
-    shard.copies = copies;
-  }
+  for (const Slice& slice : table_.slices())
+    shards.push_back(whole_shard(slice, memory_of(slice.bucket), slice.offset, copy, copies));
   return shards;
 }
 
@@ -69,9 +63,8 @@ Outputs Predictor::forward(std::span<const Sample> samples, AttentionMemory* mem
   }
   staged_->pack(pointers);
 
-  const auto walk = [&](Backend& backend, Arena& arena, Workspace& workspace) {
+  const auto walk = [&](Backend& backend, Arena& arena, Workspace& workspace, ParameterAccess& access) {
     LocalCommunicator alone(0, 1);
-    ParameterAccess access;
     Pass pass{.backend = backend,
               .arena = &arena,
               .workspace = workspace,
@@ -88,12 +81,13 @@ Outputs Predictor::forward(std::span<const Sample> samples, AttentionMemory* mem
   DryBackend dry;
   Arena arena;
   Workspace workspace;
-  walk(dry, arena, workspace);
+  ParameterAccess resident;
+  walk(dry, arena, workspace, resident);
   auto* next =
       static_cast<std::byte*>(activations_.reserve(arena.peak() + workspace.block.peak() + workspace.scratch.peak()));
   for (Arena* planned : {&workspace.block, &workspace.scratch, &arena})
     *planned = Arena(std::exchange(next, next + planned->peak()), planned->peak());
-  return walk(backend_, arena, workspace);
+  return walk(backend_, arena, workspace, passing_ ? *passing_ : resident);
 }
 
 std::span<const float> Predictor::fetch(const Tensor& values) {

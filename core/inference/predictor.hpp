@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/inference/passing_weights.hpp"
 #include "core/inference/transfers.hpp"
 #include "core/model/position_table.hpp"
 #include "core/model/stage.hpp"
@@ -21,6 +22,8 @@ class Predictor : Immovable {
 
   /// Gives the weights for the caller to fill in, as one of `copies` ranks that each hold them all.
   std::vector<Shard> allocate_weights(int copy, int copies);
+  /// In place of that, on a CPU: each pass reads the weights again.
+  void read_weights_from(WeightSource source) { passing_.emplace(backend_, table_, precision_, std::move(source)); }
 
   /// Of each sample's labels.
   std::vector<double> log_likelihoods(std::span<const Sample> samples);
@@ -42,6 +45,7 @@ class Predictor : Immovable {
   ParameterTable table_{0, 1};
   Stage stage_;
   Stage::Saved saved_;
+  std::optional<PassingWeights> passing_;
   Buffer weights_;
   std::vector<int64_t> bucket_starts_{0};  ///< in `weights_`, and then its end
 

@@ -37,7 +37,8 @@ Linear::Linear(const Blueprint& plan, const std::vector<LinearPart>& parts, int6
     : weight_(declare_weight(plan, parts, inputs, split)), bias_(declare_bias(plan, parts, split)) {}
 
 void Linear::multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const {
-  pass.backend.gemm({.a = x, .b = weight_.value, .c = y, .transpose_b = true, .bias = bias});
+  const Tensor b = weight_.by_columns ? weight_.value.reshaped(inputs(), outputs()) : weight_.value;
+  pass.backend.gemm({.a = x, .b = b, .c = y, .transpose_b = !weight_.by_columns, .bias = bias});
 }
 
 void Linear::input_gradient(Pass& pass, const Tensor& d_y, const Tensor& d_x) const {

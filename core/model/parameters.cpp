@@ -88,6 +88,10 @@ void ParameterTable::bind(FunctionRef<std::pair<Tensor, Tensor>(int bucket)> mem
   }
 }
 
+void ParameterTable::for_each_weight(FunctionRef<void(Weight&, std::span<const Slice>)> visit) {
+  for (Entry& entry : entries_) visit(entry.weight, std::span(slices_).subspan(entry.slices.first, entry.slices.count));
+}
+
 int64_t ParameterTable::logical_size() const {
   return std::accumulate(slices_.begin(), slices_.end(), int64_t{0},
                          [](int64_t sum, const Slice& slice) { return sum + slice.parameter.size(); });

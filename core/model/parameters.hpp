@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct Weight {
   Tensor value;
   Tensor gradient;  ///< fp32; it has no memory when not training
   int bucket = 0;
+  bool by_columns = false;  ///< a linear layer's values lie transposed, which only a forward pass allows
 };
 
 /// This tensor rank's slice of a parameter, and where it lies in its bucket.
@@ -79,6 +81,8 @@ class ParameterTable : Immovable {
   /// Points each bucket's weights into the values and gradients that `memory_of` gives. Empty ones lend only their
   /// type.
   void bind(FunctionRef<std::pair<Tensor, Tensor>(int bucket)> memory_of);
+  /// For placing the weights one by one. Each comes with the slices that it stacks.
+  void for_each_weight(FunctionRef<void(Weight&, std::span<const Slice>)> visit);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
   const std::vector<Slice>& slices() const { return slices_; }

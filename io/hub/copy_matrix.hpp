@@ -5,8 +5,8 @@
 namespace megatrain {
 
 /// Writes `element(row, column)` to `to` row by row, or else column by column.
-template <class Element>
-void copy_matrix(int64_t rows, int64_t cols, bool transpose, float* to, const Element& element) {
+template <class T, class Element>
+void copy_matrix(int64_t rows, int64_t cols, bool transpose, T* to, const Element& element) {
   constexpr int64_t tile = 16;  // a cache line on both sides
   if (!transpose) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -18,7 +18,7 @@ void copy_matrix(int64_t rows, int64_t cols, bool transpose, float* to, const El
     const int64_t height = std::min(tile, rows - top);
     for (int64_t left = 0; left < cols; left += tile) {
       const int64_t width = std::min(tile, cols - left);
-      float block[tile][tile];
+      T block[tile][tile];
       for (int64_t row = 0; row < height; ++row) {
         for (int64_t col = 0; col < width; ++col) block[col][row] = element(top + row, left + col);
       }

@@ -179,13 +179,28 @@ HubFolder::HubFolder(const Group& group, const fs::path& folder) {
   skipped_ = inventory.unused();
 }
 
-std::vector<float> HubFolder::read(const Parameter& parameter, const Rectangle& box) const {
+void HubFolder::read(const Parameter& parameter, const Rectangle& box, const Tensor& host) const {
   const auto& [layout, stored] = places_.at(parameter.name);
   const Rectangle wanted = layout.theirs(box);
-  const Range present = wanted.rows.overlap({0, layout.rows()});
-  std::vector<float> values = stored.read({present, wanted.cols}, layout.transposed);
-  values.insert(values.begin(), wanted.size() - values.size(), 0.0F);  // a position table's unused first rows
-  return values;
+  const Rectangle present{wanted.rows.overlap({0, layout.rows()}), wanted.cols};
+  const int64_t absent = wanted.size() - present.size();  // a position table's unused first rows
+  std::memset(host.data, 0, absent * size_of(host.dtype));
+  stored.read(present, layout.transposed, host.elements({absent, present.size()}));
+}
+
+WeightSource::Loan HubFolder::lend(std::span<const Slice> slices, const Tensor& shape) const {
+  const auto first = places_.find(slices.front().parameter.name);
+  if (first == places_.end()) return {};
+  const auto& [layout, stored] = first->second;
+  int64_t rows = 0;
+  for (const Slice& slice : slices) {
+    const Place& place = places_.at(slice.parameter.name);
+    if (place.stored.name != stored.name || place.layout.ours({{0, 1}, {0, 1}}).rows.first != -rows) return {};
+    rows += slice.parameter.rows;
+  }
+  const bool is_whole = layout.rows() * layout.cols() == rows * shape.cols;
+  if (!is_whole || stored.dtype() != shape.dtype || stored.bytes.first % size_of(shape.dtype) != 0) return {};
+  return {stored.map(0, shape.bytes()), layout.transposed};
 }
 
 }  // namespace megatrain

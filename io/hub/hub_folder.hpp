@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/inference/passing_weights.hpp"
 #include "io/hub/tensor_names.hpp"
 #include "io/hub/weight_files.hpp"
 
@@ -23,7 +24,9 @@ class HubFolder {
   const std::vector<std::string>& skipped() const { return skipped_; }
 
   /// A rectangle of a parameter, row by row. Any rank may call it alone.
-  std::vector<float> read(const Parameter& parameter, const Rectangle& box) const;
+  void read(const Parameter& parameter, const Rectangle& box, const Tensor& host) const;
+  /// As WeightSource::lend, from the mapped file.
+  WeightSource::Loan lend(std::span<const Slice> slices, const Tensor& shape) const;
 
  private:
   struct Place {

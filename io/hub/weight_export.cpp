@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/cpu/threads.hpp"
 #include "core/half.hpp"
 #include "core/model/position_table.hpp"
 #include "core/model/sinusoids.hpp"
@@ -96,7 +97,8 @@ class Exporter {
       return file.write(piece.tensor->bytes.first, std::as_bytes(std::span(frequencies)));
     }
     with_type(job_.dtype, [&]<class T>(T) {
-      std::vector<T> stored(piece.rows.count * width);
+      const int64_t at = piece.tensor->bytes.first + piece.rows.first * width * int64_t{sizeof(T)};
+      std::vector<T> stored;
       for (const Parameter& parameter : contents_.at(piece.tensor->name)) {
         const HubTensor layout = hub_tensor(job_.form, parameter);
         Rectangle box = layout.theirs({{0, std::max<int64_t>(parameter.rows, 1)}, {0, parameter.cols}});
@@ -104,18 +106,20 @@ class Exporter {
         if (box.size() == 0) continue;
         std::vector<float> values = values_of(parameter, layout.ours(box));
         if (layout.transposed) {
-          const std::vector<float> ours = values;
+          const std::vector<float> ours = std::exchange(values, std::vector<float>(values.size()));
           copy_matrix(box.cols.count, box.rows.count, true, values.data(),
                       [&](int64_t row, int64_t col) { return ours[row * box.rows.count + col]; });
         }
+        if (std::is_same_v<T, float> && box.size() == piece.rows.count * width)
+          return file.write(at, std::as_bytes(std::span(values)));
+        stored.resize(piece.rows.count * width);
         const float* value = values.data();
         for (int64_t row = box.rows.first; row < box.rows.end(); ++row) {
           T* out = &stored[(row - piece.rows.first) * width + box.cols.first];
           for (const T* end = out + box.cols.count; out != end; ++out, ++value) store(*value, *out, parameter);
         }
       }
-      file.write(piece.tensor->bytes.first + piece.rows.first * width * int64_t{sizeof(T)},
-                 std::as_bytes(std::span(stored)));
+      file.write(at, std::as_bytes(std::span(stored)));
     });
   }
 
@@ -163,16 +167,21 @@ void export_weights(const Group& group, const fs::path& folder, const WeightExpo
   const Range share = all.part(group.rank(), group.size());
   group.together([&] {
     std::map<std::string, Descriptor> files;
+    std::vector<Piece> own;
     int64_t start = 0;
     for (const Piece& piece : pieces) {
       if (start >= share.first && start < share.end()) {
-        progress(static_cast<double>(start - share.first) / static_cast<double>(share.count));
-        exporter.write(
-            files.try_emplace(piece.file->name, folder / piece.file->name, Descriptor::Mode::update).first->second,
-            piece);
+        own.push_back(piece);
+        files.try_emplace(piece.file->name, folder / piece.file->name, Descriptor::Mode::update);
       }
       start += size(piece);
     }
+    parallel_tasks("export_weights", std::ssize(own), [&](int thread, int64_t index) {
+      if (thread == 0) progress(static_cast<double>(index) / static_cast<double>(own.size()));
+      const Descriptor& file = files.at(own[index].file->name);
+      exporter.write(file, own[index]);
+      file.start_sync();
+    });
     for (const auto& [name, file] : files) file.sync();
   });
 }

@@ -7,7 +7,7 @@
 
 namespace megatrain {
 
-/// Gives a rectangle of a parameter, row by row.
+/// Gives a rectangle of a parameter, row by row. Several threads call it at once.
 using ReadParameter = FunctionRef<std::vector<float>(const Parameter&, const Rectangle&)>;
 
 struct WeightExport {

@@ -48,20 +48,37 @@ json read_weight_map(const fs::path& index) {
 
 }  // namespace
 
-std::vector<float> FolderTensor::read(const Rectangle& box, bool transpose) const {
-  std::vector<float> values(box.size());
-  if (values.empty()) return values;
-  const MappedFile mapped(file);
-  if (mapped.size() < bytes.end()) throw InputError("{}: cannot be read: it has been cut.", file.string());
-  with_type(dtype().value_or(DType::fp32), [&]<class T>(T) {
-    const int64_t row_bytes = shape.back() * int64_t{sizeof(T)};
-    const std::byte* corner = mapped.data() + bytes.first + box.rows.first * row_bytes + box.cols.first * sizeof(T);
-    copy_matrix(box.rows.count, box.cols.count, transpose, values.data(), [=](int64_t row, int64_t col) {
-      T value;  // the format does not align its tensors
-      std::memcpy(&value, corner + row * row_bytes + col * sizeof(T), sizeof value);
-      return widen(value);
+std::shared_ptr<const std::byte> FolderTensor::map(int64_t first, int64_t readable) const {
+  const auto mapped = std::make_shared<const MappedFile>(file, readable);
+  if (mapped->size() < bytes.end()) throw InputError("{}: cannot be read: it has been cut.", file.string());
+  return {mapped, mapped->data() + bytes.first + first * size_of(dtype().value_or(DType::fp32))};
+}
+
+void FolderTensor::read(const Rectangle& box, bool transpose, const Tensor& host) const {
+  if (box.size() == 0) return;
+  const int64_t width = shape.back();
+  const auto mapped = map(box.rows.first * width + box.cols.first);
+  const std::byte* corner = mapped.get();
+  if (dtype() == host.dtype && !transpose && box.cols.count == width) {
+    std::memcpy(host.data, corner, box.size() * size_of(host.dtype));
+    return;
+  }
+  with_type(dtype().value_or(DType::fp32), [&]<class From>(From) {
+    with_type(host.dtype, [&]<class To>(To) {
+      copy_matrix(box.rows.count, box.cols.count, transpose, host.as<To>(), [=](int64_t row, int64_t col) {
+        From stored;  // the format does not align its tensors
+        std::memcpy(&stored, corner + (row * width + col) * sizeof stored, sizeof stored);
+        To value;
+        narrow(widen(stored), value);
+        return value;
+      });
     });
   });
+}
+
+std::vector<float> FolderTensor::read(const Rectangle& box) const {
+  std::vector<float> values(box.size());
+  read(box, false, {values.data(), DType::fp32, 1, box.size()});
   return values;
 }
 

@@ -68,6 +68,15 @@ def test_a_causal_model_predicts_every_residue_and_the_end_once(causal, workspac
     assert f"1 sequence is longer than the model's {CONTEXT} tokens" in result.stderr
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 2e-2)])
+def test_a_short_job_on_mapped_weights_and_a_long_one_on_loaded_ones_agree(causal, workspace, precision, tolerance):
+    expected = log_likelihood(causal[1], framed(SHORT))
+    for count in (1, 300):
+        workspace.use_proteins([SHORT] * count)
+        table = score(causal[0], workspace.fasta, "--precision", precision)
+        assert column(table, "log_likelihood") == pytest.approx([expected] * count, rel=tolerance)
+
+
 def test_a_masked_model_predicts_every_residue_once_from_its_piece(esm, workspace):
     workspace.use_proteins([SHORT, LONG])
     pieces = [pseudo_log_likelihood(esm[1], framed(part)) for part in (SHORT, LONG[:27], LONG[27:54], LONG[54:])]
