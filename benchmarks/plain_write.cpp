@@ -5,6 +5,7 @@
 #include <array>
 #include <chrono>
 #include <numeric>
+#include <thread>
 
 #include "io/checkpoint/tensor_io.hpp"
 #include "parallel/mpi/session.hpp"
@@ -16,7 +17,10 @@ void time_write(const Group& world, const fs::path& path, int64_t elements) {
   const Range own = Range{0, elements}.part(world.rank(), world.size());
   std::vector<float> values(own.count);
   std::iota(values.begin(), values.end(), 0.0F);
-  world.together([] {});
+  world.on_root([] {
+    fmt::print(stderr, "ready\n");
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for the benchmark to free its pages
+  });
   const auto start = std::chrono::steady_clock::now();
   const auto seconds = [&] {
     world.together([] {});

@@ -18,7 +18,8 @@ import huggingface_hub
 import numpy as np
 from tokenizers import Tokenizer
 
-from processes import CORES, REPOSITORY, run_together
+from processes import CORES, REPOSITORY
+from timing import time_command
 
 MB = 10**6
 DOCUMENT_CHARACTERS = 4000
@@ -42,9 +43,8 @@ def prepare(program: Path, source: Input, copies: int, output: Path) -> float:
         file.writelines(itertools.repeat(source.piece, copies))
         file.flush()
         os.fsync(file.fileno())
-    start = time.perf_counter()
-    run_together([[str(program), "prepare", str(path), *source.options, "--output", str(output)]])
-    return time.perf_counter() - start
+    command: list[str | Path] = [program, "prepare", path, *source.options, "--output", output]
+    return time_command(command, memory=copies * source.plain_bytes * 3 // 2).seconds
 
 
 def measure(args: argparse.Namespace, source: Input, output: Path) -> float:

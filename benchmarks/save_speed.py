@@ -1,16 +1,16 @@
 """Times the saving of roberta-base with its optimizer state, beside a plain collective HDF5 write of the same size."""
 
 import argparse
-import os
 import re
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
-REPOSITORY = Path(__file__).resolve().parents[1]
-STEPS_BETWEEN_SAVES = 6
+from processes import AS_ROOT, REPOSITORY
+from timing import time_command
+
+CACHE_BYTES = 1300 * 10**6  # room for the whole file
+STEPS_BETWEEN_SAVES = 4
 CONFIG = f"""\
 [run]
 dir = "run"
@@ -27,24 +27,20 @@ every = {STEPS_BETWEEN_SAVES}
 """
 
 
-def launch(ranks: int, *command: str | Path) -> subprocess.CompletedProcess[str]:
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
-    result = subprocess.run([*mpirun, *command], env=os.environ | as_root, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise SystemExit(result.stderr)
-    return result
-
-
 def measure(folder: Path, options: argparse.Namespace) -> dict[str, float]:
+    def launch(cue: str, *command: str | Path) -> str:
+        mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(options.ranks)]
+        return time_command([*mpirun, *command], CACHE_BYTES, cue, AS_ROOT).text
+
     (folder / "save.toml").write_text(CONFIG)
     (folder / "proteins.fasta").write_text("".join(f">{i}\n{'MKTAYIAKQR' * 12}{'A' * i}\n" for i in range(8)))
-    told = launch(options.ranks, options.build / "megatrain", folder / "save.toml", *options.settings).stderr
+    told = launch(
+        f"step {2 * STEPS_BETWEEN_SAVES}/", options.build / "megatrain", folder / "save.toml", *options.settings
+    )
     beside, last = re.findall(r"saved in ([\d.]+)s, with training paused for ([\d.]+)s", told)
     size = max(path.stat().st_size for path in folder.glob("run/checkpoints/*.h5"))
-    time.sleep(5)  # on a virtual machine, pages that training has just freed are far quicker to fill than others
-    plain = launch(options.ranks, options.build / "plain_write", folder / "plain.h5", str(size))
-    written, on_disk = map(float, plain.stdout.split())
+    plain = launch("ready", options.build / "plain_write", folder / "plain.h5", str(size))
+    written, on_disk = map(float, plain.split()[-2:])
     return {
         "file, GB": size / 1e9,
         "training pauses, s": float(beside[1]),
@@ -52,6 +48,7 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, float]:
         "on disk after the last step, s": float(last[0]),
         "plain write returns, s": written,
         "plain write is on disk, s": on_disk,
+        "last save / plain write": float(last[0]) / on_disk,
     }
 
 
