@@ -28,7 +28,7 @@ foreach(device cpu guarded)
 endforeach()
 
 # Only the kernels use the chosen instructions, so that on an older CPU the rest can still say what is wrong.
-target_sources(megatrain_cpu_kernels PRIVATE cpu/kernel_features.cpp cpu/pack_panels.cpp cpu/thin_gemm.cpp)
+target_sources(megatrain_cpu_kernels PRIVATE cpu/gemm_blocks.cpp cpu/kernel_features.cpp cpu/pack_panels.cpp cpu/thin_gemm.cpp)
 target_link_libraries(megatrain_cpu_kernels PRIVATE xsimd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   target_compile_options(megatrain_cpu_kernels PRIVATE -march=${MEGATRAIN_ARCH} -mprefer-vector-width=512)

@@ -31,7 +31,7 @@ void for_bytes(const char* label, const Stream& stream, int64_t bytes, const Bod
 class HostStream final : public Stream {
  public:
   HostStream(Backend& memory, bool in_task)
-      : Stream(Device::cpu), in_task_(in_task), gemm_(memory, in_task ? 1 : thread_count()), scratch_(memory) {}
+      : Stream(Device::cpu), in_task_(in_task), gemm_(memory, in_task), scratch_(memory) {}
 
   void gemm(const Gemm& gemm) override {
     const Profile::Scope scope(profile(), label_of(gemm),

@@ -13,8 +13,8 @@ bool cpu_multiplies_bf16();
 /// Where the CPU cannot multiply in the operands' type they are widened to fp32, so every precision runs anywhere.
 class OnednnGemm {
  public:
-  /// `threads` is the number that each product runs on: all of them, or one within a task.
-  OnednnGemm(Backend& memory, int threads);
+  /// Each product runs on all threads, or within a task on the calling one.
+  OnednnGemm(Backend& memory, bool in_task);
   ~OnednnGemm();
 
   void run(Stream& stream, const Gemm& gemm);

@@ -7,19 +7,9 @@
 namespace megatrain {
 namespace {
 
-constexpr int64_t block_rows = 32;
-constexpr int64_t block_cols = 64;
+constexpr int64_t block_rows = panel_block_rows;
+constexpr int64_t block_cols = panel_width;
 using Block = uint32_t[block_rows / 2][block_cols];
-
-/// `from` is the block's first element, and the steps are the elements from one row, and one column, to the next.
-void pack_edge(const uint16_t* from, int64_t row_step, int64_t col_step, int64_t rows, int64_t cols, Block& to) {
-  std::memset(to, 0, sizeof to);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t col = 0; col < cols; ++col) {
-      to[row / 2][col] |= uint32_t{from[row * row_step + col * col_step]} << row % 2 * 16;
-    }
-  }
-}
 
 void pack_whole(const uint16_t* __restrict from, int64_t stride, Block& to) {
   for (int64_t pair = 0; pair < block_rows / 2; ++pair, from += 2 * stride) {
@@ -34,6 +24,14 @@ void pack_whole_transposed(const uint16_t* from, int64_t stride, Block& to) {
   for (int64_t col = 0; col < block_cols; ++col) {
     for (int64_t pair = 0; pair < block_rows / 2; ++pair) to[pair][col] = columns[col][pair];
   }
+}
+
+/// Of a block that has only `lines` rows in memory, of `length` elements.
+void pack_edge(const uint16_t* from, int64_t stride, bool transposed, int64_t lines, int64_t length, Block& to) {
+  uint16_t padded[block_rows * block_cols] = {};
+  const int64_t width = transposed ? block_rows : block_cols;
+  for (int64_t line = 0; line < lines; ++line) std::copy_n(from + line * stride, length, padded + line * width);
+  transposed ? pack_whole_transposed(padded, width, to) : pack_whole(padded, width, to);
 }
 
 }  // namespace
@@ -54,7 +52,7 @@ void pack_panels(const Tensor& b, bool transposed, void* panels) {
       const uint16_t* from = b.as<uint16_t>() + rows.first * row_step + cols.first * col_step;
       Block& to = static_cast<Block*>(panels)[j * down + i];
       if (rows.count < block_rows || cols.count < block_cols) {
-        pack_edge(from, row_step, col_step, rows.count, cols.count, to);
+        pack_edge(from, b.stride, transposed, (transposed ? cols : rows).count, (transposed ? rows : cols).count, to);
       } else {
         transposed ? pack_whole_transposed(from, b.stride, to) : pack_whole(from, b.stride, to);
       }

@@ -13,6 +13,15 @@ struct HeadRow {
   int index;
 };
 
+/// The same where heads lie side by side, as in a micro-batch's tensors, which this goes through in order.
+struct RowHead {
+  KERNEL_FUNCTION RowHead(Row row, int heads)
+      : index(heads == 1 ? static_cast<int>(row.index) : static_cast<int>(row.index) / heads),
+        head(static_cast<int>(row.index) - index * heads) {}
+  int index;
+  int head;
+};
+
 template <class T>
 KERNEL_FUNCTION void zero_from(Row row, T* values, int first, int64_t end) {
   row.each(end - first, [&](Lanes at) { store(values + first, at, Pack(0.0F)); });
@@ -69,11 +78,12 @@ constexpr int rows_ahead = 16;
 template <class T>
 void split_heads(Stream& stream, const SplitHeads& k) {
   const int64_t size = k.output.cols;
-  const auto padded = static_cast<int>(k.output.rows * size / k.input.cols);
+  const auto heads = static_cast<int>(k.input.cols / size);
+  const int64_t padded = k.output.rows / heads;
   for_each_row(
       "split_heads", stream, k.output.rows, KERNEL(Row row) {
-        const HeadRow place(row, padded);
-        T* output = k.output.row<T>(row.index);
+        const RowHead place(row, heads);
+        T* output = k.output.row<T>(place.head * padded + place.index);
         if (place.index >= k.input.rows) return zero_from(row, output, 0, size);
         const T* input = k.input.row<T>(place.index) + place.head * size;
         const T* later = place.index + rows_ahead < k.input.rows ? input + rows_ahead * k.input.stride : input;
@@ -91,7 +101,7 @@ void join_heads(Stream& stream, const JoinHeads& k) {
   const int64_t heads = k.output.cols / size, padded = k.input.rows / heads;
   for_each_row(
       "join_heads", stream, heads * k.output.rows, KERNEL(Row row) {
-        const HeadRow place(row, static_cast<int>(k.output.rows));
+        const RowHead place(row, static_cast<int>(heads));
         const float* input = k.input.row<float>(place.head * padded + place.index);
         T* output = k.output.row<T>(place.index) + place.head * size;
         row.each(size, [&](Lanes at) { store(output, at, load(input, at)); });
@@ -178,13 +188,19 @@ void summarize_queries(Stream& stream, const SummarizeQueries& k) {
   const int64_t size = k.output.cols / k.log_sums.cols;
   for_each_row(
       "summarize_queries", stream, k.summaries.rows, KERNEL(Row row) {
-        const HeadRow place(row, static_cast<int>(k.output.rows));
+        const RowHead place(row, static_cast<int>(k.log_sums.cols));
         const T* output = k.output.row<T>(place.index) + place.head * size;
         const T* d_output = k.d_output.row<T>(place.index) + place.head * size;
-        const float product = row.sum(size, [&](Lanes at) { return load(output, at) * load(d_output, at); });
+        const T* later = place.index + rows_ahead < k.output.rows ? output + rows_ahead * k.output.stride : output;
+        prefetch(later);
+        const float product = row.sum(size, [&](Lanes at) {
+          prefetch(later + at.first + at.count - 1);
+          return load(output, at) * load(d_output, at);
+        });
         if (Row::leads()) {
-          k.summaries.row<float>(row.index)[0] = k.log_sums.row<float>(place.index)[place.head];
-          k.summaries.row<float>(row.index)[1] = product;
+          float* summary = k.summaries.row<float>(place.head * k.output.rows + place.index);
+          summary[0] = k.log_sums.row<float>(place.index)[place.head];
+          summary[1] = product;
         }
       });
 }

@@ -47,7 +47,7 @@ KERNEL_FUNCTION Pack where_negative(Pack x, Pack then, Pack otherwise) {
   return xsimd::select(x < Pack(0.0F), then, otherwise);
 }
 
-#if defined(__AVX512BW__) && defined(__AVX512VL__)
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__)
 #define AVX512_PACKS
 
 // xsimd has no masked or 16-bit loads, and a head of 24 columns is mostly a short pack.
@@ -79,8 +79,12 @@ KERNEL_FUNCTION Pack where_set(uint32_t bits, Pack x, Pack otherwise) {
 }
 KERNEL_FUNCTION float lane_sum(Pack x) { return _mm512_reduce_add_ps(x); }
 KERNEL_FUNCTION float lane_max(Pack x) { return _mm512_reduce_max_ps(x); }
-KERNEL_FUNCTION Pack nearest_integer(Pack x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
-KERNEL_FUNCTION Pack times_power_of_two(Pack x, Pack exponent) { return _mm512_scalef_ps(x, exponent); }
+
+/// 2^floor(x) times `of_fraction(x - floor(x))`.
+template <class Function>
+KERNEL_FUNCTION Pack scaled_by_floor(Pack x, const Function& of_fraction) {
+  return _mm512_scalef_ps(of_fraction(_mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)), x);
+}
 
 #else
 
@@ -105,8 +109,13 @@ KERNEL_FUNCTION float lane_sum(Pack x) {
 KERNEL_FUNCTION float lane_max(Pack x) {
   return fold_lanes(x, [](float a, float b) { return a > b ? a : b; });
 }
-KERNEL_FUNCTION Pack nearest_integer(Pack x) { return xsimd::nearbyint(x); }
-KERNEL_FUNCTION Pack times_power_of_two(Pack x, Pack exponent) { return xsimd::ldexp(x, xsimd::to_int(exponent)); }
+
+template <class Function>
+KERNEL_FUNCTION Pack scaled_by_floor(Pack x, const Function& of_fraction) {
+  x = xsimd::select(x < Pack(-126.0F), Pack(-126.0F), x);  // unlike max, this keeps a NaN on every instruction set
+  const Pack whole = xsimd::floor(x);
+  return xsimd::ldexp(of_fraction(x - whole), xsimd::to_int(whole));
+}
 
 KERNEL_FUNCTION Pack load(const float* row, Lanes at) {
   if (at.count == pack_size) return Pack::load_unaligned(row + at.first);
@@ -151,14 +160,12 @@ KERNEL_FUNCTION void store(T* row, Lanes at, Pack x) {
 /// 2^x for x up to 127, within 2 units in the last place. It takes half the instructions of xsimd's, which also
 /// handles overflow, and is the inner loop of both softmax and GELU.
 KERNEL_FUNCTION Pack exp2(Pack x) {
-  x = xsimd::select(x < Pack(-126.0F), Pack(-126.0F), x);  // unlike max, this keeps a NaN on every instruction set
-  const Pack whole = nearest_integer(x);
-  const Pack fraction = x - whole;
-  Pack result(1.32647272e-3F);  // the minimax polynomial on [-0.5, 0.5]
-  for (const float coefficient : {9.67151264e-3F, 5.55073374e-2F, 2.40222421e-1F, 6.93146978e-1F, 1.0F}) {
-    result = fma(result, fraction, Pack(coefficient));
-  }
-  return times_power_of_two(result, whole);
+  return scaled_by_floor(x, [](Pack fraction) {
+    Pack result(1.86713249e-3F);  // the minimax polynomial on [0, 1]
+    for (const float coefficient : {9.0170252e-3F, 5.57999168e-2F, 2.40164449e-1F, 6.93151312e-1F, 1.0F})
+      result = fma(result, fraction, Pack(coefficient));
+    return result;
+  });
 }
 
 }  // namespace megatrain::KERNEL_NAMESPACE
