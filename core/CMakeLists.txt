@@ -1,9 +1,11 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp attention/*.cpp backend/*.cpp inference/*.cpp model/*.cpp optimizer/*.cpp)
 add_library(megatrain_core STATIC ${sources}
+  cpu/blocked_sum.cpp
   cpu/cpu_backend.cpp
+  cpu/cpu_gemm.cpp
   cpu/guarded_backend.cpp
   cpu/instruction_set.cpp
-  cpu/onednn_gemm.cpp
+  cpu/onednn_matmul.cpp
   cpu/threads.cpp
   cpu/versions.cpp)
 

@@ -8,9 +8,8 @@
 
 #include "core/backend/memory.hpp"
 #include "core/backend/profile.hpp"
+#include "core/cpu/cpu_gemm.hpp"
 #include "core/cpu/instruction_set.hpp"
-#include "core/cpu/onednn_gemm.hpp"
-#include "core/cpu/thin_gemm.hpp"
 #include "core/cpu/threads.hpp"
 
 namespace megatrain {
@@ -36,7 +35,7 @@ class HostStream final : public Stream {
   void gemm(const Gemm& gemm) override {
     const Profile::Scope scope(profile(), label_of(gemm),
                                in_task_ ? 0 : 2 * static_cast<double>(gemm.c.size() * gemm.k()));
-    is_thin(gemm) ? thin_gemm(gemm) : gemm_.run(*this, gemm);
+    gemm_.run(*this, gemm);
   }
   void copy(const void* from, void* to, int64_t bytes) override {
     for_bytes("copy", *this, bytes, [&](int64_t first, size_t count) {
@@ -57,7 +56,7 @@ class HostStream final : public Stream {
   }
 
   bool in_task_;
-  OnednnGemm gemm_;
+  CpuGemm gemm_;
   GrowingBuffer scratch_;
 };
 

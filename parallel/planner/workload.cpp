@@ -6,6 +6,16 @@
 #include "parallel/balancer.hpp"
 
 namespace megatrain {
+namespace {
+
+/// Half the rows cost a CPU's GEMMs a percent or two, which is worth it once the activations take most of a GB.
+int64_t tokens_on_cpu(const ReplicaConfig& config) {
+  const ModelConfig& model = config.model;
+  const int64_t saved_a_token = model.all_layers() * (8 * model.hidden + 2 * model.ffn) + model.vocab;
+  return config.training && saved_a_token > 160'000 ? 1024 : 2048;
+}
+
+}  // namespace
 
 double Workload::mean_flops() const {
   double flops = 0;
@@ -16,7 +26,7 @@ double Workload::mean_flops() const {
 int64_t Workload::micro_tokens(const Layout& layout, int64_t ranks, int64_t gpu_bytes,
                                FunctionRef<bool(int64_t, int64_t)> too_large) const {
   if (replica.micro_tokens > 0) return replica.micro_tokens;
-  int64_t tokens = gpu_bytes > 0 ? 32768 : 2048;
+  int64_t tokens = gpu_bytes > 0 ? 32768 : tokens_on_cpu(replica);
   if (layout.pipeline > 1 && replica.training) {
     const int64_t own = std::llround(std::ceil(mean_tokens)) * ceil_div(sequences(), layout.data_ranks(ranks));
     tokens = std::min(tokens, ceil_div(own, 8 * layout.pipeline));  // idle for under an eighth of its work

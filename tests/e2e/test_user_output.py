@@ -112,3 +112,15 @@ def test_metrics_have_a_line_a_step_and_one_a_validation(baseline):
             *SPLIT,
         }
         assert step["tokens_per_second"] == pytest.approx(step["tokens"] / step["seconds"])
+
+
+def test_a_profile_accounts_for_the_time_of_the_steps_after_the_first(workspace):
+    run = workspace.run("profiled", "run.profile=true", "run.device=cpu")
+    run.train(ranks=2)
+    rows = re.findall(
+        r"  ([a-z_ ]+?) +([\d.]+) +([\d.]+)%", (run.folder / "log.txt").read_text().split("profile of")[1]
+    )
+    assert {"gemm_forward", "gemm_attention", "layer_norm", "adam_update", "communication"} <= {row[0] for row in rows}
+    rounding = 0.05 * len(rows)
+    assert sum(float(share) for *_, share in rows) == pytest.approx(100, abs=rounding)
+    assert sum(float(time) for _, time, _ in rows) <= 1000 * sum(run.metric("seconds")[1:]) / 9 + rounding

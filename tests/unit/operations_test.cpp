@@ -43,5 +43,17 @@ TEST_CASE("GEMM matches the plain sum in every transpose, with bias, accumulatio
   }
 }
 
+TEST_CASE("A weight's gradient that is summed in blocks matches the plain sum at every edge", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  const int64_t outputs = 257, inputs = 579, rows = 35;
+  const Matrix d_y = bench.random(rows, outputs), x = bench.random(rows, inputs);
+  const Matrix earlier = bench.random(outputs, inputs);
+  const Tensor c = bench.put(earlier, DType::fp32);
+  bench.backend().gemm({.a = bench.put(d_y), .b = bench.put(x), .c = c, .transpose_a = true, .accumulate = true});
+  bench.check(c, Matrix::of(outputs, inputs, [&](int64_t i, int64_t j) {
+                return earlier(i, j) + sum(rows, [&](int64_t row) { return d_y(row, i) * x(row, j); });
+              }));
+}
+
 }  // namespace
 }  // namespace megatrain::test

@@ -67,7 +67,7 @@ std::vector<Key> data_keys(Config& c) {
     {"batch.sequences", integer(c.batch.sequences, 1, 1 << 24), "64", results,
      "Samples in one step, over all ranks. It is the only batch number that changes results."},
     {"batch.micro_tokens", integer(c.batch.micro_tokens, 3, 16 * most_tokens),
-     Derived{"2,048 on a CPU, and up to 32,768 by a GPU's total memory; less to fill a pipeline, but never less than the longest sample"}, report,
+     Derived{"2,048 on a CPU, or 1,024 to train a model of about gpt2's size or more; up to 32,768 by a GPU's total memory; less to fill a pipeline, but never less than the longest sample"}, report,
      "The most tokens in a micro-batch. It trades memory for speed."},
   };
   // clang-format on
