@@ -118,7 +118,7 @@ def test_a_profile_accounts_for_the_time_of_the_steps_after_the_first(workspace)
     run = workspace.run("profiled", "run.profile=true", "run.device=cpu")
     run.train(ranks=2)
     rows = re.findall(
-        r"  ([a-z_ ]+?) +([\d.]+) +([\d.]+)%", (run.folder / "log.txt").read_text().split("profile of")[1]
+        r"  ([a-z][a-z_ ]+?) +([\d.]+) +([\d.]+)%", (run.folder / "log.txt").read_text().split("profile of")[1]
     )
     assert {"gemm_forward", "gemm_attention", "layer_norm", "adam_update", "communication"} <= {row[0] for row in rows}
     rounding = 0.05 * len(rows)
