@@ -62,7 +62,7 @@ class Comparison:
         self.steps = [list(step) for _, step in itertools.groupby(samples, lambda sample: sample["step"])]
         self.timed = list(itertools.chain(*self.steps[args.warmup :]))
         self.tokens = sum(len(sample["input"]) + len(sample.get("source", [])) for sample in self.timed)
-        self.process_counts = [1, CORES] if args.device == "cpu" and 1 < CORES <= sequences else [1]
+        self.modes = [mode for mode in args.modes if mode != "per-core" or 1 < CORES <= sequences]
 
     def timing(self, name: str, seconds: list[float], peak_bytes: int) -> Timing:
         speed = self.tokens / sum(seconds[self.args.warmup :])
@@ -106,12 +106,11 @@ class Comparison:
         return float(self.tokens / (flops / rates["flops"] + moved / rates["bytes"]))
 
     def row(self) -> list[str]:
-        ours, *on_ranks = map(self.time_megatrain, self.process_counts)
+        ours, *on_ranks = map(self.time_megatrain, [1, CORES] if "per-core" in self.modes else [1])
         limit = self.limit()
         cells = [self.name, self.precision, f"{ours.speed:,.0f}", f"{on_ranks[0].speed:,.0f}" if on_ranks else ""]
         cells += [f"{limit:,.0f}", f"{ours.speed / limit:.0%}"]
-        modes = [mode for mode in self.args.modes if mode != "per-core" or on_ranks]
-        peers = [self.time_peer(mode, size) for mode in modes for size in self.args.peer_micro_tokens]
+        peers = [self.time_peer(mode, size) for mode in self.modes for size in self.args.peer_micro_tokens]
         best = max(peers, key=lambda peer: peer.speed, default=None)
         cells += [f"{best.speed:,.0f}", best.name, f"{ours.speed / best.speed:.2f}"] if best else ["", "", ""]
         least = min((peer.peak_bytes for peer in peers), default=None)
@@ -134,7 +133,7 @@ def main() -> None:
     parser.add_argument("--sequences", type=int, help="in a step; default: the workload's, times 8 on a GPU")
     parser.add_argument("--warmup", type=int, help="steps that are not timed; default: 1 on a CPU and 4 on a GPU")
     parser.add_argument("--steps", type=int, help="steps that are timed; default: the workload's, and 8 on a GPU")
-    parser.add_argument("--modes", nargs="*", choices=PEER_MODES, help="PyTorch's; default: all that suit the device")
+    parser.add_argument("--modes", nargs="*", choices=PEER_MODES, help="PyTorch's; per-core is also megatrain's")
     parser.add_argument("--peer-micro-tokens", nargs="+", type=int, help="the micro-batch sizes that PyTorch tries")
     if parser.parse_args().device == "cpu":
         parser.set_defaults(warmup=1, modes=PEER_MODES, peer_micro_tokens=[1024, 2048])
