@@ -1,4 +1,4 @@
-"""Launches with more ranks than cores. MEGATRAIN_RANKS, a multiple of 4, sets the largest (default: 12)."""
+"""Launches with more ranks than cores, and batches too large for one deal."""
 
 import os
 
