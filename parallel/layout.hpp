@@ -12,8 +12,6 @@ enum class PipelineSchedule : uint8_t { one_f_one_b, interleaved, zero_bubble };
 
 /// How a run is spread over its ranks. It changes speed and memory, and never a result.
 struct Layout {
-  static constexpr int64_t most_stages = 1024;
-
   int64_t tensor = 1;
   int64_t pipeline = 1;
   PipelineSchedule schedule = PipelineSchedule::one_f_one_b;

@@ -1,5 +1,6 @@
 #include "app/commands/doctor.hpp"
 
+#include "app/config/field.hpp"
 #include "app/doctor/report.hpp"
 #include "app/plan/machine_file.hpp"
 #include "app/plan/this_machine.hpp"
@@ -26,6 +27,8 @@ constexpr std::string_view machine_mark = "# A machine, as megatrain doctor meas
 
 /// A slip of the hand must not replace a config.
 void require_place_for_machine(const fs::path& file) {
+  if (is_built_in_machine(lower_case(file.string())))
+    throw InputError("--machine {0} names a built-in machine. Name a file to write, such as {0}.toml.", file.string());
   require_writable_folder(fs::absolute(file).parent_path(), "the folder of --machine");
   if (!fs::exists(file) || read_text_file(file, 1 << 20).starts_with(machine_mark)) return;
   throw InputError("{}: exists, and is not a file that the doctor wrote. Name another.", file.string());

@@ -2,6 +2,8 @@
 
 #include "app/config/field.hpp"
 #include "app/config/resolve.hpp"
+#include "app/output/progress.hpp"
+#include "app/output/summary.hpp"
 #include "app/plan/machine_file.hpp"
 #include "app/plan/report.hpp"
 #include "app/plan/scaling_chart.hpp"
@@ -24,16 +26,24 @@ std::unique_ptr<RunData> open_data(const Group& world, Config& config, Log& log)
   world.broadcast(absence);
   if (!absence.empty() && config.model.vocab == 0)
     throw InputError("{}\nTo plan without the data, set model.vocab.", absence);
+  const auto drop_other_splits = [&] { config.data.valid = config.data.test = {}; };
+  if (!absence.empty()) {
+    log.say("{}", absence);
+    drop_other_splits();
+  }
+  bool has_data = world.is_root() && missing_inputs(config).empty();
+  world.broadcast(has_data);
   try {
     config.data.most_converted_bytes = most_converted_bytes;
-    if (absence.empty()) return std::make_unique<RunData>(world, config, log);
+    if (has_data) return std::make_unique<RunData>(world, config, log);
     config.data.tokenizer = {};
   } catch (const NotConverted& error) {
-    absence = error.what();
+    log.say("{}", error.what());
   }
-  log.say("{}\nNote: this plan takes every sample to be {} tokens long.", absence, config.sampling.seq_len);
+  log.say("Note: this plan takes every sample to be {} tokens long{}.", config.sampling.seq_len,
+          config.given("run.epochs") ? ", and cannot tell how many steps run.epochs comes to" : "");
   config.data.train = {DataSource{}};
-  config.data.valid = config.data.test = {};
+  drop_other_splits();
   config.data.valid_fraction = config.data.test_fraction = 0;
   Log silent(false);
   return std::make_unique<RunData>(world, config, silent);
@@ -54,17 +64,29 @@ int64_t ranks_to_plan(const Group& world, const Config& config, const PlanOption
   return ranks;
 }
 
+void say_warnings(Log& log, const Config& config, const Layout& layout, const Allocation& allocation) {
+  const bool spans_nodes = allocation.nodes() > 1 && allocation.ranks_per_node % layout.tensor != 0;
+  warn_of_layout(log, layout.data_ranks(allocation.ranks), config.batch.sequences, spans_nodes);
+  if (allocation.devices_a_rank < 1) {
+    log.say("Warning: {} share the {} of {}. For another machine, give --machine {} or a file.",
+            counted(allocation.ranks, "rank"),
+            counted(allocation.nodes() * allocation.machine.devices_per_node, "core"), allocation.machine.name,
+            built_in_machine_names());
+  }
+}
+
 /// The machine that auto would choose a layout for, and the one to give times for.
 std::pair<Machine, Machine> machines_to_plan(const Group& world, const Group& node, const CoreShare& cores,
                                              const Config& config, const PlanOptions& options) {
-  if (const std::string& named = options.machine.empty() ? config.machine : options.machine; !named.empty()) {
-    const Machine machine = load_machine(world, named);
+  if (!options.machine.empty() || !config.machine.empty()) {
+    const Machine machine =
+        options.machine.empty() ? load_machine(world, config) : load_machine(world, options.machine);
     return {machine, machine};
   }
   world.together([] { require_instruction_set(); });
   const RankDevice device(world, node, config.run.device);
   const Launch launch{world, node, cores, device};
-  return {nominal_machine(launch, ""),
+  return {nominal_machine(launch),
           measured_machine(launch, std::array{config.run.precision.value_or(device.best_precision)}, 0.5)};
 }
 
@@ -101,6 +123,7 @@ void plan(const Group& world, ConfigSource source, const PlanOptions& options, L
         throw InputError("{}\nThe best is: {}", error.what(), as_overrides(best.front().layout, config));
       }
     }
+    say_warnings(log, config, layout, planner.allocation());
     const PlanReport report{config, planner, config.run.steps, planner.predict(layout), best};
     fmt::print("{}", options.json ? report.as_json() : report.as_text());
     if (!options.chart.empty()) replace_file(options.chart, draw_predicted_scaling(config, planner));

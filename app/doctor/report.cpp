@@ -132,9 +132,9 @@ void Report::add(const DiskFindings& disk) {
 
 void Report::add(const Machine& machine, const fs::path& written) {
   std::string text =
-      fmt::format("written to {}; a large GEMM's GFLOP/s a {}:", written.string(), machine.has_gpus ? "GPU" : "core");
+      fmt::format("written to {}; peak GFLOP/s a {}:", written.string(), machine.has_gpus ? "GPU" : "core");
   for (const auto& [precision, speed] : machine.speeds)
-    text += fmt::format(" {} {:.0f}", name_of(precision), speed.rates[Rates::gemm_flops] / 1e9);
+    text += fmt::format(" {} {:.0f}", name_of(precision), speed.peak_flops / 1e9);
   line("machine", text);
 }
 

@@ -24,13 +24,7 @@ std::string describe_pipeline(const Job& job) {
 void say_warnings(Log& log, const Job& job) {
   for (const std::string& note : note_idle_keys(job.config, keys_idle_in_job(job.config))) log.say("{}", note);
   job.data.say_idle_keys(log, job.config);
-  const int data_ranks = job.grid.data.size();
-  if (data_ranks > job.config.batch.sequences) {
-    log.say("Warning: there are {} data ranks and only {} in a step, so some ranks idle. Raise batch.sequences.",
-            data_ranks, counted(job.config.batch.sequences, "sequence"));
-  }
-  if (job.grid.tensor_spans_nodes)
-    log.say("Warning: a tensor group spans nodes, which is slow. Let parallel.tensor divide the ranks of a node.");
+  warn_of_layout(log, job.grid.data.size(), job.config.batch.sequences, job.grid.tensor_spans_nodes);
   if (job.cores.idle_cores > 0 && job.devices.chosen() == DeviceChoice::cpu) {
     log.say("Note: the launcher left {} of this node unused. With mpirun, --bind-to none uses them all.",
             counted(job.cores.idle_cores, "core"));
@@ -67,6 +61,15 @@ std::string describe_model(const Config& config, int64_t parameters) {
   const ModelConfig& model = config.model;
   return fmt::format("{}, {} x {} with {}: {}", config.preset, counted(model.layers, "layer"), model.hidden,
                      counted(model.heads, "head"), counted(parameters, "parameter"));
+}
+
+void warn_of_layout(Log& log, int64_t data_ranks, int64_t sequences, bool tensor_spans_nodes) {
+  if (data_ranks > sequences) {
+    log.say("Warning: there are {} data ranks and only {} in a step, so some ranks idle. Raise batch.sequences.",
+            data_ranks, counted(sequences, "sequence"));
+  }
+  if (tensor_spans_nodes)
+    log.say("Warning: a tensor group spans nodes, which is slow. Let parallel.tensor divide the ranks of a node.");
 }
 
 void say_summary(Log& log, const Job& job) {

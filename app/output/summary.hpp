@@ -7,6 +7,8 @@ namespace megatrain {
 /// The few lines that start a training job: where it runs, the model, the data and the schedule.
 void say_summary(Log& log, const Job& job);
 
+void warn_of_layout(Log& log, int64_t data_ranks, int64_t sequences, bool tensor_spans_nodes);
+
 /// Such as "1.5 GiB".
 std::string format_bytes(int64_t bytes);
 /// Such as "weights 1.0 GiB, gradients 2.0 GiB, ...".

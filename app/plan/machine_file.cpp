@@ -1,5 +1,8 @@
 #include "app/plan/machine_file.hpp"
 
+#include <deque>
+#include <set>
+
 #include "app/config/field.hpp"
 #include "core/precision_names.hpp"
 
@@ -14,6 +17,12 @@ const std::map<std::string_view, std::string_view>& built_in_texts() {
 #include "built_in_machines.inc"
   };
   return texts;
+}
+
+std::vector<std::string_view> built_in_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, text] : built_in_texts()) names.push_back(name);
+  return names;
 }
 
 struct MachineKey {
@@ -36,6 +45,7 @@ std::vector<MachineKey> node_keys(Machine& m) {
           {"nodes", integer(m.nodes, 0, 1 << 20), false},
           {"most_threads", integer(m.most_threads, 0, 1 << 16), false},
           {"memory_bytes", amount(m.memory, {.low = 1e6, .high = 1e16})},
+          {"host_memory_bytes", amount(m.host_memory, {.high = 1e16}), false},
           {"reserved_bytes", amount(m.reserved, {.high = 1e16})}};
 }
 
@@ -60,94 +70,90 @@ std::vector<MachineKey> speed_keys(Machine::Speed& speed) {
   return keys;
 }
 
-/// One table of a file, with its names in lower case.
-class Entries {
+/// A file's values over those of the machine that it is like, by their dotted names in lower case.
+class Settings : Immovable {
  public:
-  Entries(const toml::table& table, std::string file, std::string prefix)
-      : file_(std::move(file)), prefix_(std::move(prefix)) {
-    for (const auto& [name, value] : table) {
-      if (!unread_.emplace(lower_case(name.str()), &value).second)
-        throw InputError("{}: {}{} is given twice.", where(value), prefix_, lower_case(name.str()));
-    }
+  Settings(std::string_view text, std::string file) : file_(std::move(file)) {
+    add(text);
+    std::string like;
+    if (read("like", name_among(like, built_in_names()))) add(built_in_texts().at(like));
   }
 
-  const toml::node* take(std::string_view name) {
-    known_.push_back(name);
-    auto entry = unread_.extract(std::string(name));
-    return entry ? entry.mapped() : nullptr;
-  }
+  bool has_table(std::string_view name) const { return tables_.contains(std::string(name)); }
 
-  std::optional<Entries> take_table(std::string_view name) {
-    const toml::node* value = take(name);
-    if (value == nullptr) return {};
-    if (!value->is_table()) throw InputError("{0}: {1} must be a table, [{1}].", where(*value), name);
-    return Entries(*value->as_table(), file_, fmt::format("{}.", name));
-  }
-
-  /// Gives whether the key is there.
-  bool read(std::string_view name, const Field& field) {
-    const toml::node* value = take(name);
-    if (value == nullptr || field.read(*value, {})) return value != nullptr;
-    throw InputError("{}: {}{} = {} will not do. It must be {}.", where(*value), prefix_, name, toml_text(*value),
-                     field.accepts);
-  }
-
-  /// Reads all that is left. Keys that are `inherited` may be missing.
-  void finish(const std::vector<MachineKey>& keys, bool inherited) {
-    std::vector<std::string_view> missing;
+  /// Reads `keys`, whose names follow `prefix`. Those that `have_values` may be missing.
+  void read(const std::string& prefix, const std::vector<MachineKey>& keys, bool have_values = false) {
     for (const auto& [name, field, is_required] : keys) {
-      if (!read(name, field) && is_required && !inherited) missing.push_back(name);
+      const std::string full = fmt::format("{}{}", prefix, name);
+      if (!read(full, field) && is_required && !have_values) missing_.push_back(full);
     }
+  }
+
+  void finish() const {
     for (const auto& [name, value] : unread_) {
-      throw InputError("{}: {}{} is not a key of a machine. Here these are: {}.", where(*value), prefix_, name,
-                       fmt::join(known_, ", "));
+      throw InputError("{}: {} is not a key of a machine. docs/planning.md lists those.", where(*value), name);
     }
-    if (missing.empty()) return;
-    throw InputError("{}: it lacks {}{}. Give all keys, or start from a built-in machine, as in like = \"dgx-h100\".",
-                     file_, prefix_, fmt::join(missing, ", " + prefix_));
+    if (missing_.empty()) return;
+    throw InputError("{}: it lacks {}. Give all keys, or start from a built-in machine, as in like = \"dgx-h100\".",
+                     file_, fmt::join(missing_, ", "));
   }
 
  private:
   std::string where(const toml::node& value) const { return fmt::format("{}:{}", file_, value.source().begin.line); }
 
-  std::string file_, prefix_;
+  /// What is there already stays.
+  void add(std::string_view text) {
+    try {
+      documents_.push_back(toml::parse(text));
+    } catch (const toml::parse_error& error) {
+      throw InputError("{}:{}: this is not valid TOML: {}", file_, error.source().begin.line, error.description());
+    }
+    const auto add_value = [&](const std::string& name, const toml::node& value) {
+      if (!unread_.emplace(name, &value).second && documents_.size() == 1)
+        throw InputError("{}: {} is given twice.", where(value), name);
+    };
+    for (const auto& [key, value] : documents_.back()) {
+      const std::string name = lower_case(key.str());
+      if (!value.is_table()) {
+        add_value(name, value);
+        continue;
+      }
+      tables_.insert(name);
+      for (const auto& [inner, inner_value] : *value.as_table())
+        add_value(fmt::format("{}.{}", name, lower_case(inner.str())), inner_value);
+    }
+  }
+
+  /// Gives whether the key is there.
+  bool read(const std::string& name, const Field& field) {
+    const auto entry = unread_.extract(name);
+    if (!entry || field.read(*entry.mapped(), {})) return !entry.empty();
+    throw InputError("{}: {} = {} will not do. It must be {}.", where(*entry.mapped()), name,
+                     toml_text(*entry.mapped()), field.accepts);
+  }
+
+  std::string file_;
+  std::deque<toml::table> documents_;
   std::map<std::string, const toml::node*> unread_;
-  std::vector<std::string_view> known_;
+  std::set<std::string> tables_;
+  std::vector<std::string> missing_;
 };
 
-Machine parse_machine(std::string_view text, const std::string& file) {  // NOLINT(misc-no-recursion): one level
-  toml::table document;
-  try {
-    document = toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    throw InputError("{}:{}: this is not valid TOML: {}", file, error.source().begin.line, error.description());
-  }
-  Entries top(document, file, "");
-  std::vector<std::string_view> names;
-  for (const auto& [name, unused] : built_in_texts()) names.push_back(name);
-  std::string like;
-  const bool inherits = top.read("like", name_among(like, names));
-  Machine machine = inherits ? parse_machine(built_in_texts().at(like), like) : Machine{};
+Machine parse_machine(std::string_view text, const std::string& file) {
+  Settings settings(text, file);
+  Machine machine;
   machine.name = file;
-
-  std::optional<Entries> links = top.take_table("links");
-  std::map<DType, std::optional<Entries>> speeds;
-  for (const DType precision : precisions) speeds[precision] = top.take_table(name_of(precision));
-  top.finish(node_keys(machine), inherits);
-  links.value_or(Entries({}, file, "links.")).finish(link_keys(machine), inherits);
+  settings.read("", node_keys(machine));
+  settings.read("links.", link_keys(machine));
+  Machine::Speed& usual = machine.speeds[machine.precision];
+  settings.read(fmt::format("{}.", name_of(machine.precision)), speed_keys(usual));
+  for (const DType precision : precisions) {
+    if (precision != machine.precision && settings.has_table(name_of(precision)))
+      settings.read(fmt::format("{}.", name_of(precision)), speed_keys(machine.speeds[precision] = usual), true);
+  }
+  settings.finish();
   if (machine.island_ranks > 0 && machine.island_bandwidth == 0)
     throw InputError("{}: links.island_ranks needs a links.island_bandwidth.", file);
-
-  // The table of the usual precision comes first, as the others fall back on it.
-  const DType usual = machine.precision;
-  const bool has_usual = machine.speeds.contains(usual);
-  speeds[usual]
-      .value_or(Entries({}, file, fmt::format("{}.", name_of(usual))))
-      .finish(speed_keys(machine.speeds[usual]), has_usual);
-  for (auto& [precision, entries] : speeds) {
-    if (entries && precision != usual)
-      entries->finish(speed_keys(machine.speeds.try_emplace(precision, machine.speeds[usual]).first->second), true);
-  }
   return machine;
 }
 
@@ -155,11 +161,7 @@ Machine parse_machine(std::string_view text, const std::string& file) {  // NOLI
 
 bool is_built_in_machine(std::string_view name) { return built_in_texts().contains(name); }
 
-std::string built_in_machine_names() {
-  std::string names;
-  for (const auto& [name, text] : built_in_texts()) names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
-  return names;
-}
+std::string built_in_machine_names() { return fmt::to_string(fmt::join(built_in_names(), ", ")); }
 
 Machine built_in_machine(std::string_view name) { return parse_machine(built_in_texts().at(name), std::string(name)); }
 
@@ -174,6 +176,14 @@ Machine load_machine(const Group& world, const std::string& name_or_file) {
   });
   world.broadcast(text);
   return parse_machine(text, name_or_file);
+}
+
+Machine load_machine(const Group& world, const Config& config) {
+  try {
+    return load_machine(world, config.machine);
+  } catch (const InputError& error) {
+    throw InputError("{}: parallel.machine: {}", config.where("parallel.machine"), error.what());
+  }
 }
 
 std::string render_machine(Machine machine) {

@@ -29,7 +29,7 @@ nlohmann::ordered_json figures_of(const Prediction& prediction, int64_t paramete
                  {"micro_tokens", prediction.micro_tokens},
                  {"micro_batches", prediction.micro_batches},
                  {"memory_bytes", prediction.memory_bytes},
-                 {"fits", prediction.fits},
+                 {"fits", prediction.fits()},
                  {"step_seconds", prediction.step.total()},
                  {"tokens_per_second", prediction.tokens_a_second},
                  {"mfu", prediction.mfu}});
@@ -53,9 +53,12 @@ std::string PlanReport::as_text() const {
   line("", fmt::format("a step of {} is {} micro-batch{} of up to {} a rank", counted(workload.sequences(), "sequence"),
                        own.micro_batches, own.micro_batches == 1 ? "" : "es", counted(own.micro_tokens, "token")));
   line("memory", fmt::format("{} on the fullest rank, which {} its {}", format_bytes(own.memory_bytes),
-                             own.fits ? "fits" : "DOES NOT FIT", format_bytes(allocation.memory_a_rank)));
+                             own.memory_bytes <= allocation.memory_a_rank ? "fits" : "DOES NOT FIT",
+                             format_bytes(allocation.memory_a_rank)));
   line("", fmt::format("{}; program {}{}", itemize(own.memory), format_bytes(own.program_bytes),
                        own.copy_bytes > 0 ? ", copy for saving " + format_bytes(own.copy_bytes) : ""));
+  if (!own.fits() && own.memory_bytes <= allocation.memory_a_rank)
+    line("", "what it offloads DOES NOT FIT the host's memory");
   line("step", fmt::format("{}: compute {}, exposed communication {}, bubble {}", format_seconds(own.step.total()),
                            format_seconds(own.step.compute), format_seconds(own.step.communication),
                            format_seconds(own.step.bubble)));
@@ -69,7 +72,7 @@ std::string PlanReport::as_text() const {
                                              : fmt::to_string(fmt::group_digits(std::llround(node_hours)))));
   }
 
-  if (best.empty()) return text + "\nNo layout fits. Use more ranks, or a lower data.seq_len or batch.micro_tokens.\n";
+  if (best.empty()) return text + "\nNo layout fits. Use more nodes, or a lower data.seq_len or batch.micro_tokens.\n";
   text += fmt::format("\n{:>10} {:>6} {:>10}  the best layouts, to add to the command\n", "step", "MFU", "memory");
   for (const Prediction& one : best) {
     text += fmt::format("{:>10} {:>5.1f}% {:>10}  {}\n", format_seconds(one.step.total()), 100 * one.mfu,

@@ -27,7 +27,7 @@ std::string draw_predicted_scaling(const Config& config, const Planner& whole) {
   for (const double ranks : counts) {
     Planner planner(whole.workload(), {whole.allocation().machine, static_cast<int64_t>(ranks)});
     const auto add = [&](size_t line, const Prediction& prediction) {
-      if (!prediction.fits) return;
+      if (!prediction.fits()) return;
       charts[0].series[line].points.push_back({ranks, prediction.tokens_a_second});
       charts[1].series[line].points.push_back({ranks, 100 * prediction.mfu});
     };

@@ -6,6 +6,7 @@
 #include "parallel/host_memory.hpp"
 #include "parallel/probes/device_speed.hpp"
 #include "parallel/probes/link_speed.hpp"
+#include "parallel/probes/tally.hpp"
 
 namespace megatrain {
 namespace {
@@ -21,9 +22,9 @@ std::string machine_with_gpu(const Launch& launch) {
   return "";
 }
 
-std::optional<Machine> named_machine(const Launch& launch, const std::string& named) {
-  if (named.empty()) return {};
-  const Machine machine = load_machine(launch.world, named);
+std::optional<Machine> named_machine(const Launch& launch, const Config& config) {
+  if (config.machine.empty()) return {};
+  const Machine machine = load_machine(launch.world, config);
   return machine.has_gpus == launch.device.is_gpu() ? std::optional(machine) : std::nullopt;
 }
 
@@ -38,9 +39,14 @@ void measure_links(const Launch& launch, Machine& machine) {
   const Devices devices(grid, launch.device);
   const auto measure = [&](const Group& group, Machine::Link& link) {
     const std::optional<LinkSpeed> speed = measure_link(devices, group);
-    if (speed) link = {speed->bytes_per_second, speed->latency};
-    launch.world.broadcast(link);
-    return launch.world.all_reduce(speed && launch.world.is_root() ? 1 : 0) > 0;
+    // A ring is as fast as its slowest link.
+    const Spread bandwidth =
+        spread(launch.world, speed ? std::optional(std::lround(speed->slower_link)) : std::nullopt, "");
+    const Spread nanoseconds =
+        spread(launch.world, speed ? std::optional(std::lround(1e9 * speed->latency)) : std::nullopt, "");
+    if (bandwidth.count > 0)
+      link = {static_cast<double>(bandwidth.least), 1e-9 * static_cast<double>(std::max<int64_t>(nanoseconds.mean, 1))};
+    return bandwidth.count > 0;
   };
   if (measure(grid.node, machine.node)) machine.island_ranks = 0;
   if (measure(grid.world.split(grid.node.rank()), machine.adapter))  // with all of a node's ranks sending
@@ -49,9 +55,9 @@ void measure_links(const Launch& launch, Machine& machine) {
 
 }  // namespace
 
-Machine nominal_machine(const Launch& launch, const std::string& named) {
+Machine nominal_machine(const Launch& launch, const Config& config) {
   const auto& [world, node, cores, device] = launch;
-  std::optional<Machine> chosen = named_machine(launch, named);
+  std::optional<Machine> chosen = named_machine(launch, config);
   Machine machine = chosen ? *chosen : nearest_machine(launch);
   machine.precision = device.best_precision;
   for (const DType precision : {DType::fp32, DType::fp16, device.best_precision})
@@ -60,6 +66,7 @@ Machine nominal_machine(const Launch& launch, const std::string& named) {
   machine.memory = static_cast<double>(
       world.all_reduce(device.is_gpu() ? device.backend->capacity() : host_memory_bytes(), Reduce::min));
   if (device.is_gpu()) {
+    machine.host_memory = static_cast<double>(world.all_reduce(host_memory_bytes(), Reduce::min));
     // A launch on one node may have only some of its GPUs.
     if (world.size() > ranks_per_node || ranks_per_node > machine.devices_per_node)
       machine.devices_per_node = ranks_per_node;
@@ -72,11 +79,11 @@ Machine nominal_machine(const Launch& launch, const std::string& named) {
 }
 
 Machine measured_machine(const Launch& launch, std::span<const DType> precisions, double seconds) {
-  Machine machine = nominal_machine(launch, "");
+  Machine machine = nominal_machine(launch);
   machine.name = "this machine";
   Backend& backend = *launch.device.backend;
   const double devices = launch.device.is_gpu() ? 1 : std::min<double>(launch.cores.threads, launch.cores.share);
-  const bool has_peak = knows_peak(launch, "");
+  const bool has_peak = knows_peak(launch);
   for (const DType precision : precisions) {
     if (!machine.speeds.contains(precision)) continue;
     launch.world.all_reduce(0);  // all ranks share the memory's bandwidth, as in training
@@ -91,8 +98,8 @@ Machine measured_machine(const Launch& launch, std::span<const DType> precisions
   return machine;
 }
 
-bool knows_peak(const Launch& launch, const std::string& named) {
-  return named_machine(launch, named) || !machine_with_gpu(launch).empty();
+bool knows_peak(const Launch& launch, const Config& config) {
+  return named_machine(launch, config) || !machine_with_gpu(launch).empty();
 }
 
 }  // namespace megatrain

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/config/config.hpp"
 #include "parallel/cores.hpp"
 #include "parallel/planner/machine.hpp"
 #include "parallel/rank_device.hpp"
@@ -14,15 +15,15 @@ struct Launch {
   const RankDevice& device;
 };
 
-/// The launch's nodes, devices and memory, with the speeds of the machine `named`. If that is empty or has another kind
+/// The launch's nodes, devices and memory, with the speeds of parallel.machine. If that is not set or has another kind
 /// of device, they are those of the nearest built-in one. Nothing is timed.
-Machine nominal_machine(const Launch& launch, const std::string& named);
+Machine nominal_machine(const Launch& launch, const Config& config = {});
 
 /// The same with the device's speeds measured, for about `seconds` in each of `precisions`, and such links as the
 /// launch has.
 Machine measured_machine(const Launch& launch, std::span<const DType> precisions, double seconds);
 
 /// Whether the nominal machine's peak is that of this very device.
-bool knows_peak(const Launch& launch, const std::string& named);
+bool knows_peak(const Launch& launch, const Config& config = {});
 
 }  // namespace megatrain

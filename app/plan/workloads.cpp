@@ -35,7 +35,11 @@ Planner make_planner(const Config& config, const RunData& data, const Machine& m
   Workload workload = describe_workload(config, data, precision, true);
   const FirstSamples first = first_samples(data.train());
   workload.mean_tokens = first.mean_tokens;
-  for (int64_t number = 0; number < first.count; ++number) data.train().fill(number, workload.samples.emplace_back());
+  for (int64_t number = 0; number < first.count; ++number) {
+    Sample sample;
+    data.train().fill(number, sample);
+    workload.add(std::move(sample));
+  }
   return {std::move(workload), {machine, ranks}};
 }
 

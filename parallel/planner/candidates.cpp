@@ -5,7 +5,7 @@
 namespace megatrain {
 namespace {
 
-constexpr int64_t most_tensor_ranks = 64;
+constexpr int64_t most_tensor_ranks = 64, most_pipeline_ranks = 128, most_stages = 256;
 
 /// ZeRO stages with their shards. Stage 0 is never better than 1, which sends less and keeps less.
 std::vector<std::pair<int64_t, int64_t>> zero_settings(const OptimizerConfig& optimizer, int64_t data_ranks,
@@ -29,7 +29,7 @@ std::vector<std::pair<PipelineSchedule, int64_t>> schedules(int64_t pipeline, in
   if (pipeline == 1) return {{one_f_one_b, 1}};
   std::vector<std::pair<PipelineSchedule, int64_t>> all;
   for (const int64_t chunks : {1, 2, 3, 4, 6, 8}) {
-    if (pipeline * chunks > std::min(parts, Layout::most_stages)) break;
+    if (pipeline * chunks > std::min(parts, most_stages)) break;
     all.emplace_back(chunks == 1 ? one_f_one_b : interleaved, chunks);
     all.emplace_back(zero_bubble, chunks);
   }
@@ -42,7 +42,7 @@ void for_each_candidate(const ReplicaConfig& config, const Allocation& allocatio
                         FunctionRef<void(const Layout&)> visit) {
   const int64_t ranks = allocation.ranks, parts = all_parts(config.model).count;
   for (int64_t tensor = 1; tensor <= most_tensor_ranks; ++tensor) {
-    for (int64_t pipeline = 1; pipeline <= parts; ++pipeline) {
+    for (int64_t pipeline = 1; pipeline <= std::min(parts, most_pipeline_ranks); ++pipeline) {
       if (ranks % (tensor * pipeline) != 0 || !tensor_fault(config.model, tensor).empty()) continue;
       const auto zeros =
           zero_settings(config.optimizer, ranks / (tensor * pipeline), allocation.ranks_per_node / tensor);

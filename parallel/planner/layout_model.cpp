@@ -145,12 +145,12 @@ PredictedStep LayoutModel::time() const {
   return add_up(start + a_round * static_cast<double>(micro_batches_ - steady) / shape_.ranks);
 }
 
-double LayoutModel::rough_bytes(int64_t micro_tokens) const {
+LayoutModel::Bytes LayoutModel::rough_bytes(int64_t micro_tokens) const {
   const ReplicaConfig& config = workload_.replica;
   const auto weight_bytes = static_cast<double>(size_of(config.precision));
   const double scale = static_cast<double>(micro_tokens) / parts_.tokens;
   const auto passes = static_cast<double>(ceil_div(workload_.sequences(), place_.data.size) * shape_.chunks);
-  double most = 0;
+  Bytes most;
   for (int number = 0; number < shape_.ranks; ++number) {
     const PartCost& rank = ranks_[number];
     const double tied = rank.tied_uses > 0 ? parts_.tied_elements : 0;
@@ -165,7 +165,8 @@ double LayoutModel::rough_bytes(int64_t micro_tokens) const {
     const double put_off = shape_.backward == Backward::split ? number + 1 : 0;
     const double slots = std::min(shape_.passes_ahead(number) + std::max(put_off, 1.0), passes);
     const double saved = (slots * rank.saved_bytes + std::min(put_off, passes) * rank.gradient_bytes) / shape_.chunks;
-    most = std::max(most, parameters + scale * ((layout_.offload ? 0 : saved) + parts_.workspace_bytes));
+    if (layout_.offload) most.offloaded = std::max(most.offloaded, scale * saved);
+    most.device = std::max(most.device, parameters + scale * ((layout_.offload ? 0 : saved) + parts_.workspace_bytes));
   }
   return most;
 }

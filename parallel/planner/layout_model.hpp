@@ -27,8 +27,11 @@ class LayoutModel {
   PredictedStep rough_time() const;
   /// With the pipeline's real action lists.
   PredictedStep time() const;
+  struct Bytes {
+    double device = 0, offloaded = 0;
+  };
   /// Near what plan_memory gives for the fullest rank, and likewise quick.
-  double rough_bytes(int64_t micro_tokens) const;
+  Bytes rough_bytes(int64_t micro_tokens) const;
   /// One pipeline rank of each kind, among which is the one that needs the most memory.
   std::vector<int> distinct_ranks() const;
 

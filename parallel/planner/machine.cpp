@@ -29,8 +29,9 @@ Machine::Speed Allocation::speed_of_rank(DType precision) const {
 Machine::Link Allocation::link(RankSet group, bool on_all_adapters) const {
   // Groups lie side by side in blocks of this many ranks.
   const int64_t block = group.size * group.stride;
-  const auto stays_within = [&](int64_t unit) { return unit > 0 && (unit % block == 0 || ranks <= unit); };
-  if (stays_within(machine.island_ranks)) return {machine.island_bandwidth, machine.node.latency};
+  const auto stays_within = [&](int64_t unit) { return unit % block == 0 || ranks <= unit; };
+  const bool has_islands = machine.island_ranks > 0 && (nodes() == 1 || ranks_per_node % machine.island_ranks == 0);
+  if (has_islands && stays_within(machine.island_ranks)) return {machine.island_bandwidth, machine.node.latency};
   if (stays_within(ranks_per_node)) return machine.node;
 
   const int64_t leaving = std::min(group.stride * (block % ranks_per_node == 0 ? 1 : 2), ranks_per_node);

@@ -28,6 +28,7 @@ struct Machine {
   int64_t nodes = 0;         ///< that ranks spread over; 0 is as many as give each rank one device
   int64_t most_threads = 0;  ///< of a rank; 0 is no limit
   double memory = 0;         ///< of a GPU, or of a node of CPUs
+  double host_memory = 0;    ///< of a node of GPUs
   double reserved = 0;       ///< what a rank's program and libraries take of it
 
   std::map<DType, Speed> speeds;  ///< of one device, in each precision that it can compute in
@@ -61,6 +62,8 @@ struct Allocation {
   double devices_a_rank = 1;  ///< under 1 where ranks share cores
   int64_t memory_a_rank;
 
+  /// For what a GPU offloads.
+  double host_memory_a_rank() const { return std::max(machine.host_memory / static_cast<double>(ranks_per_node), 1.0); }
   int64_t nodes() const { return ceil_div(ranks, ranks_per_node); }
   Machine::Speed speed_of_rank(DType precision) const;
 

@@ -8,6 +8,9 @@
 namespace megatrain {
 namespace {
 
+/// Rough figures can be too high, so a layout is ruled out by them only past this share of the memory.
+constexpr double roughly_full = 1.1;
+
 /// Rounds to the sizes that micro-batches are timed at: 1 to 8, and then four an octave.
 int64_t timed_samples(double samples) {
   const double step = std::max(std::exp2(std::floor(std::log2(samples)) - 2), 1.0);
@@ -65,14 +68,14 @@ Prediction Planner::predict_memory(const Layout& layout) {
   result.micro_batches = model.micro_batches();
   result.program_bytes = std::llround(
       machine.reserved + (machine.has_gpus ? 0 : model.gemm_scratch_bytes() + generated_code_bytes(workload_)));
-  result.fits = true;
   for (const int stage : distinct) {
     const MemoryPlan& plan = plan_of(tokens, stage);
     const int64_t needed = plan.total() + result.program_bytes + (machine.has_gpus ? 0 : plan.activations.host_bytes());
     const bool has_copy = workload_.saves_from_copy && !machine.has_gpus &&
                           has_room_for_copy(plan.total() + plan.saved, allocation_.memory_a_rank);
     const int64_t copy = has_copy ? plan.saved : 0;
-    result.fits = result.fits && needed <= allocation_.memory_a_rank;
+    result.fullness = std::max(result.fullness, fullness(static_cast<double>(plan.total() + result.program_bytes),
+                                                         static_cast<double>(plan.activations.host_bytes())));
     if (needed + copy < result.memory_bytes) continue;
     result.memory = plan;
     result.copy_bytes = copy;
@@ -95,56 +98,72 @@ Prediction Planner::predict(const Layout& layout) {
   return prediction;
 }
 
+double Planner::fullness(double device_bytes, double offloaded_bytes) const {
+  const auto capacity = static_cast<double>(allocation_.memory_a_rank);
+  if (!allocation_.machine.has_gpus) return (device_bytes + offloaded_bytes) / capacity;
+  return std::max(device_bytes / capacity, offloaded_bytes / allocation_.host_memory_a_rank());
+}
+
 std::vector<Planner::Candidate> Planner::rough_candidates(bool offload) {
   std::vector<Candidate> candidates;
-  const double room = std::max(usable_bytes() - allocation_.machine.reserved, 1.0);
   for_each_candidate(workload_.replica, allocation_, [&](Layout layout) {
     layout.offload = offload;
     const LayoutModel smallest = model_of(layout, workload_.longest_sample);
     const auto held = [&](int64_t tokens) { return workload_.held_tokens(layout, allocation_.ranks, tokens); };
     const int64_t tokens =
         held(workload_.micro_tokens(layout, allocation_.ranks, gpu_bytes(), [&](int64_t tried, int64_t budget) {
-          return smallest.rough_bytes(held(tried)) > static_cast<double>(budget);
+          return smallest.rough_bytes(held(tried)).device > static_cast<double>(budget);
         }));
-    const double bytes = smallest.rough_bytes(tokens);
-    candidates.push_back({layout, bytes <= room ? model_of(layout, tokens).rough_time().total() : 0, bytes / room});
+    const LayoutModel::Bytes bytes = smallest.rough_bytes(tokens);
+    Candidate candidate{layout, 0, fullness(bytes.device + allocation_.machine.reserved, bytes.offloaded)};
+    if (candidate.fullness < roughly_full)
+      candidate.seconds =
+          (tokens == workload_.longest_sample ? smallest : model_of(layout, tokens)).rough_time().total();
+    candidates.push_back(candidate);
   });
   std::ranges::stable_sort(candidates, {}, &Candidate::seconds);
   return candidates;
 }
 
-std::vector<Prediction> Planner::best(size_t count) {
-  // Rough figures put the candidates in order. The first few of the first few grids are then predicted in full.
+/// The first few candidates of the first few grids are predicted in full.
+std::vector<Prediction> Planner::best_of(std::span<const Candidate> candidates, double most_fullness) {
   constexpr int tried_a_grid = 2;
   constexpr size_t most_grids = 6;
   struct Grid {
-    std::optional<Prediction> best;
+    size_t place = 0;  ///< of its best, once it has been tried
     int tried = 0;
-    double too_full = 1;  ///< a rough share of memory that proved not to fit
+    double too_full = roughly_full;  ///< a rough fullness that proved too much
   };
+  std::map<std::pair<int64_t, int64_t>, Grid> grids;
   std::vector<Prediction> found;
-  for (const bool offload : {false, true}) {
-    if (offload && (!found.empty() || !allocation_.machine.has_gpus)) break;
-    std::map<std::pair<int64_t, int64_t>, Grid> grids;
-    size_t fitting = 0;
-    for (const auto& [layout, seconds, fullness] : rough_candidates(offload)) {
-      Grid& grid = grids[{layout.tensor, layout.pipeline}];
-      if (grid.tried == tried_a_grid || fullness >= grid.too_full || (!grid.best && fitting == most_grids)) continue;
-      Prediction prediction = predict_memory(layout);
-      if (static_cast<double>(prediction.memory_bytes - prediction.copy_bytes) > usable_bytes()) {
-        grid.too_full = 0.97 * fullness;
-        continue;
-      }
-      add_time(prediction);
-      ++grid.tried;
-      fitting += grid.best ? 0 : 1;
-      if (!grid.best || prediction.step.total() < grid.best->step.total()) grid.best = prediction;
+  for (const auto& [layout, seconds, rough_fullness] : candidates) {
+    Grid& grid = grids[{layout.tensor, layout.pipeline}];
+    if (grid.tried == tried_a_grid || rough_fullness >= grid.too_full ||
+        (grid.tried == 0 && found.size() == most_grids))
+      continue;
+    Prediction prediction = predict_memory(layout);
+    if (prediction.fullness > most_fullness) {
+      grid.too_full = rough_fullness * std::min(1.03 * most_fullness / prediction.fullness, 0.99);
+      continue;
     }
-    for (const auto& [sizes, grid] : grids) {
-      if (grid.best) found.push_back(*grid.best);
+    add_time(prediction);
+    if (grid.tried++ == 0) {
+      grid.place = found.size();
+      found.push_back(prediction);
     }
+    if (prediction.step.total() < found[grid.place].step.total()) found[grid.place] = prediction;
   }
   std::ranges::stable_sort(found, {}, [](const Prediction& one) { return one.step.total(); });
+  return found;
+}
+
+std::vector<Prediction> Planner::best(size_t count) {
+  constexpr double safely_full = 0.95;  // which leaves room for the plan's own error
+  const std::vector<Candidate> plain = rough_candidates(false);
+  std::vector<Prediction> found = best_of(plain, safely_full);
+  if (found.empty() && allocation_.machine.has_gpus) found = best_of(rough_candidates(true), safely_full);
+  if (found.empty()) found = best_of(plain, 1);
+  if (found.empty() && allocation_.machine.has_gpus) found = best_of(rough_candidates(true), 1);
   found.resize(std::min(found.size(), count));
   return found;
 }

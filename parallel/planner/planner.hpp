@@ -17,10 +17,12 @@ struct Prediction {
   int64_t program_bytes = 0;  ///< with its libraries' own memory
   int64_t copy_bytes = 0;     ///< that checkpoints are saved from, on a CPU with room for it
   int64_t memory_bytes = 0;   ///< all of the above that shares the device's memory
-  bool fits = false;
+  double fullness = 0;        ///< the most that any rank needs of its device's or its host's memory, as a share
 
   PredictedStep step{};
   double tokens_a_second = 0, mfu = 0;
+
+  bool fits() const { return fullness <= 1; }
 };
 
 /// Predicts a workload's layouts on some ranks. It meets no other rank, and its results depend on nothing else.
@@ -35,7 +37,7 @@ class Planner : Immovable {
 
   /// `layout` divides the model and the ranks.
   Prediction predict(const Layout& layout);
-  /// The fastest layouts that fit with room to spare, best first, no two with the same tensor and pipeline sizes.
+  /// The fastest layouts that fit, best first, no two with the same tensor and pipeline sizes.
   std::vector<Prediction> best(size_t count);
   /// The first of those or, if none fits, the one that comes nearest.
   Layout best_or_leanest();
@@ -43,19 +45,18 @@ class Planner : Immovable {
  private:
   struct Candidate {
     Layout layout;
-    double seconds;
-    double fullness;  ///< of the fullest rank's memory
+    double seconds, fullness;
   };
 
   int64_t gpu_bytes() const { return allocation_.machine.has_gpus ? allocation_.memory_a_rank : 0; }
-  /// A layout that is proposed leaves room for the plan's own error.
-  double usable_bytes() const { return 0.95 * static_cast<double>(allocation_.memory_a_rank); }
+  double fullness(double device_bytes, double offloaded_bytes) const;
   const BusiestRank& busiest_rank(const Layout& layout);
   LayoutModel model_of(const Layout& layout, int64_t micro_tokens);
   /// All but the step's time.
   Prediction predict_memory(const Layout& layout);
   void add_time(Prediction& prediction);
   std::vector<Candidate> rough_candidates(bool offload);
+  std::vector<Prediction> best_of(std::span<const Candidate> candidates, double most_fullness);
 
   Workload workload_;
   Allocation allocation_;

@@ -1,6 +1,7 @@
 #include "parallel/planner/workload.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "core/model/cost.hpp"
 #include "parallel/balancer.hpp"
@@ -17,10 +18,13 @@ int64_t tokens_on_cpu(const ReplicaConfig& config) {
 
 }  // namespace
 
+void Workload::add(Sample sample) {
+  flops.push_back(3 * forward_flops(replica.model, sample.lengths()));
+  samples.push_back(std::move(sample));
+}
+
 double Workload::mean_flops() const {
-  double flops = 0;
-  for (const Sample& sample : samples) flops += 3 * forward_flops(replica.model, sample.lengths());
-  return flops / static_cast<double>(samples.size());
+  return std::reduce(flops.begin(), flops.end()) / static_cast<double>(flops.size());
 }
 
 int64_t Workload::micro_tokens(const Layout& layout, int64_t ranks, int64_t gpu_bytes,
@@ -55,9 +59,8 @@ BusiestRank::BusiestRank(const Workload& workload, int64_t data_ranks)
     const int64_t ranks = std::min(data_ranks, most_ranks);
     const int64_t dealt = ceil_div(workload.sequences() * ranks, data_ranks);
     const int64_t steps = ceil_div(std::ssize(workload.samples), dealt);
-    std::vector<double> each, costs(dealt);
-    for (const Sample& sample : workload.samples)
-      each.push_back(3 * forward_flops(workload.replica.model, sample.lengths()));
+    const std::vector<double>& each = workload.flops;
+    std::vector<double> costs(dealt);
     Balancer balancer;
     flops = 0;
     for (int64_t step = 0; step < steps; ++step) {

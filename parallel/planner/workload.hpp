@@ -15,9 +15,10 @@ struct Workload {
   bool saves_from_copy = false;
   double mean_tokens = 0;
   std::vector<Sample> samples{};  ///< the run's first, which stand for all; `micro_tokens` and `on` need none
+  std::vector<double> flops{};    ///< of each sample's forward and backward pass, with nothing recomputed
 
   int64_t sequences() const { return replica.most_samples; }
-  /// Of a sample's forward and backward pass, with nothing recomputed.
+  void add(Sample sample);
   double mean_flops() const;
 
   /// The given number or else the default, which is the same for any speed of the machine and any free memory, so that

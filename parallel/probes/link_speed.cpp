@@ -45,7 +45,7 @@ std::optional<LinkSpeed> measure_link(const Devices& devices, const Group& group
   const std::unique_ptr<Communicator> link = devices.connect(group);
   const Buffer out(backend, DType::fp32, 1, most_elements), in(backend, DType::fp32, 1, most_elements);
   backend.zero(*out);  // pages that were never written are all one page, which stays in a cache
-  std::optional<LinkSpeed> best;
+  std::vector<LinkSpeed> speeds;
   for (const int turn : {0, 1}) {
     const int peer = partner(group, turn);
     const LinkSpeed speed = time_transfers(devices, *link, [&](int64_t elements) {
@@ -53,9 +53,11 @@ std::optional<LinkSpeed> measure_link(const Devices& devices, const Group& group
       return link->exchange(backend, std::array{Message{out->elements({0, elements}), peer}},
                             std::array{Message{in->elements({0, elements}), peer}});
     });
-    if (peer >= 0 && (!best || speed.bytes_per_second > best->bytes_per_second)) best = speed;
+    if (peer >= 0) speeds.push_back(speed);
   }
-  return best;
+  if (speeds.empty()) return {};
+  const auto [slower, faster] = std::ranges::minmax(speeds, {}, &LinkSpeed::bytes_per_second);
+  return LinkSpeed{faster.latency, faster.bytes_per_second, slower.bytes_per_second};
 }
 
 std::optional<LinkSpeed> measure_all_reduce(const Devices& devices) {

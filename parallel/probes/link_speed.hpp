@@ -11,6 +11,7 @@ namespace megatrain {
 struct LinkSpeed {
   double latency = 0;           ///< seconds for a few bytes
   double bytes_per_second = 0;  ///< that one rank sends, while it receives as much and all the others do the same
+  double slower_link = 0;       ///< the same with its other neighbour
 };
 
 /// Between this rank and the faster of its two neighbours in `group`, so that a bad link shows only at its own rank.

@@ -116,6 +116,21 @@ def test_a_machine_file_changes_what_it_names_however_it_was_saved(workspace):
     assert faster["communication"] < 0.6 * built_in["step"]["communication"]
 
 
+def test_a_changed_rate_reaches_the_precisions_that_follow_it(workspace):
+    machine = workspace.write("mine.toml", 'like = "dgx-a100"\nbf16.gemm_flops = 50e12\n')
+    times = [plan(ELEVEN_B, f"--machine={machine}", f"run.precision={name}")["step"] for name in ("bf16", "fp16")]
+    assert times[0] == times[1]
+
+
+def test_what_is_offloaded_must_fit_the_host(workspace):
+    def fits(host_bytes: str) -> bool:
+        machine = workspace.write("mine.toml", f'like = "summit"\nhost_memory_bytes = {host_bytes}\n')
+        return plan(ELEVEN_B, "--ranks=6144", f"--machine={machine}", "parallel.offload=true")["fits"]
+
+    assert fits("512e9")
+    assert not fits("1e9")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -35,10 +35,11 @@ Workload workload_of(std::string_view preset, int64_t layers, int64_t vocab, int
   model.derive();
   const std::vector<int32_t> ids(length, 5);
   const Sample sample{.input = ids, .labels = ids, .source = model.encoder_layers > 0 ? ids : std::vector<int32_t>{}};
-  return {.replica = {.model = model, .precision = DType::bf16, .longest = length, .most_samples = sequences},
-          .longest_sample = sample.lengths().tokens(),
-          .mean_tokens = static_cast<double>(sample.lengths().tokens()),
-          .samples = {sample}};
+  Workload workload{.replica = {.model = model, .precision = DType::bf16, .longest = length, .most_samples = sequences},
+                    .longest_sample = sample.lengths().tokens(),
+                    .mean_tokens = static_cast<double>(sample.lengths().tokens())};
+  workload.add(sample);
+  return workload;
 }
 
 TEST_CASE("The planner counts six FLOPs a weight and token, and eight in the layers under full recompute") {
@@ -124,8 +125,7 @@ TEST_CASE("The search comes within 3% of trying every layout in full") {
   double least = instant;
   for_each_candidate(planner.workload().replica, planner.allocation(), [&](const Layout& layout) {
     const Prediction prediction = planner.predict(layout);
-    if (static_cast<double>(prediction.memory_bytes) <= 0.95 * machine.memory)
-      least = std::min(least, prediction.step.total());
+    if (prediction.fullness <= 0.95) least = std::min(least, prediction.step.total());
   });
   CHECK_THAT(planner.best(1).at(0).step.total(), WithinRel(least, 0.03));
 }

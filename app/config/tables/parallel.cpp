@@ -9,7 +9,7 @@
 namespace megatrain {
 namespace {
 
-constexpr int64_t most_stages = Layout::most_stages;
+constexpr int64_t most_stages = 1024;
 
 Field machine_name(std::string& member) {
   return {fmt::format("{}, or a file", built_in_machine_names()),
