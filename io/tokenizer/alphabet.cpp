@@ -21,7 +21,7 @@ class ResidueEncoder final : public TextEncoder {
       } else if (ids_[byte] == no_residue) {
         const auto what =
             byte > ' ' && byte <= '~' ? fmt::format("'{}'", text[at]) : fmt::format("byte 0x{:02x}", byte);
-        throw InvalidText(at, what + " is not a residue. This tokenizer reads proteins: letters, '-' and '.'.");
+        throw InvalidText("{} is not a residue. This tokenizer reads proteins: letters, '-' and '.'.", what);
       }
     }
     ids.resize(count);

@@ -66,7 +66,7 @@ class Bpe final : public Subwords {
 
     std::span<const int32_t> merged(std::string_view word) {
       if (word.size() > most_word_bytes) {
-        throw InvalidText(0, fmt::format("the text has a word of more than {} MiB.", most_word_bytes >> 20));
+        throw InvalidText("the text has a word of more than {} MiB.", most_word_bytes >> 20);
       }
       symbols_.clear();
       if (bpe_.ignore_merges_) {

@@ -22,9 +22,9 @@ std::vector<json> steps_of(const json& step, const char* key) {
 }
 
 int32_t token_id_from(const json& value) {
-  if (!value.is_number_integer() || value.get<uint64_t>() >= most_tokens) {
+  if (!value.is_number_integer() || value.get<uint64_t>() >= most_token_ids) {
     throw InputError("{} is not a token id. Ids are whole numbers below {}.", brief(value),
-                     fmt::group_digits(most_tokens));
+                     fmt::group_digits(most_token_ids));
   }
   return value.get<int32_t>();
 }

@@ -9,7 +9,7 @@
 
 namespace megatrain {
 
-constexpr int32_t most_tokens = 1 << 22;
+constexpr int32_t most_token_ids = 1 << 22;
 
 /// Finds a token's id. Empty tokens, which are the gaps in a vocabulary, are left out.
 class TokenTable {

@@ -21,9 +21,9 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
   return ids;
 }
 
-std::string Tokenizer::decode(std::span<const int32_t> ids, bool skip_special) const {
+std::string Tokenizer::decode(std::span<const int32_t> ids) const {
   std::vector<int32_t> kept(ids.begin(), ids.end());
-  std::erase_if(kept, [&](int32_t id) { return id < 0 || id >= size() || (skip_special && is_special(id)); });
+  std::erase_if(kept, [&](int32_t id) { return id < 0 || id >= size(); });
   return with_replacement_characters(join(kept));
 }
 

@@ -18,8 +18,7 @@ enum class TokenizerKind : uint8_t { alphabet, bytes, bpe, wordpiece, dictionary
 /// Text that cannot be encoded. The message has no place in it: the caller puts the file and line before it.
 class InvalidText : public InputError {
  public:
-  InvalidText(size_t byte, std::string_view reason) : InputError("{}", reason), offset(byte) {}
-  size_t offset;  ///< of the first bad byte in the text
+  using InputError::InputError;
 };
 
 /// The ids around one sequence.
@@ -59,14 +58,12 @@ class Tokenizer {
   bool is_special(int32_t id) const { return id >= 0 && id < std::ssize(is_special_) && is_special_[id] != 0; }
   /// What Transformers adds. Bytes have none. A dictionary has `</s>`, and `<s>` too if it has `<mask>`.
   const Frame& frame() const { return frame_; }
-  /// What follows each document in a joined stream, or -1.
-  int32_t document_end() const { return static_cast<int32_t>(special_.end); }
 
   virtual std::unique_ptr<TextEncoder> encoder() const = 0;
   /// With an encoder of its own, which is slow for many texts.
   std::vector<int32_t> encode(std::string_view text) const;
   /// Valid UTF-8. Ids outside the vocabulary are left out.
-  std::string decode(std::span<const int32_t> ids, bool skip_special = false) const;
+  std::string decode(std::span<const int32_t> ids) const;
 
   /// Self-contained JSON, which corpora and checkpoints carry.
   virtual std::string description() const = 0;

@@ -42,8 +42,8 @@ size_t valid_utf8_bytes(std::string_view text) {
 void require_utf8(std::string_view text) {
   const size_t at = valid_utf8_bytes(text);
   if (at == text.size()) return;
-  throw InvalidText(at, fmt::format("byte 0x{:02x} is not UTF-8 here. Save the text as UTF-8, as iconv -t UTF-8 does.",
-                                    static_cast<uint8_t>(text[at])));
+  throw InvalidText("byte 0x{:02x} is not UTF-8 here. Save the text as UTF-8, as iconv -t UTF-8 does.",
+                    static_cast<uint8_t>(text[at]));
 }
 
 std::string with_replacement_characters(std::string_view bytes) {

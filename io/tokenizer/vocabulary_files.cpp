@@ -18,7 +18,8 @@ std::string_view without_trailing_blanks(std::string_view text) {
 template <class Each>
 void for_each_line(std::string_view text, const Each& each) {
   for (int32_t number = 1; !text.empty(); ++number) {
-    if (number > most_tokens) throw InputError("has more than the limit of {} lines.", fmt::group_digits(most_tokens));
+    if (number > most_token_ids)
+      throw InputError("has more than the limit of {} lines.", fmt::group_digits(most_token_ids));
     const size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string_view line = without_trailing_blanks(text.substr(0, end));
     if (!line.empty() && !each(line, number)) return;

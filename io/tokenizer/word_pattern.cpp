@@ -121,8 +121,8 @@ void WordPattern::split(std::string_view text, bool keep_gaps, FunctionRef<void(
                            PCRE2_NO_UTF_CHECK, match.get(), context.get());
     if (status == PCRE2_ERROR_NOMATCH) break;
     if (status < 0 || found[0] == found[1]) {
-      throw InvalidText(0, fmt::format("the tokenizer's Split pattern fails on this text: {}.",
-                                       status < 0 ? error_text(status) : "it has an empty match"));
+      throw InvalidText("the tokenizer's Split pattern fails on this text: {}.",
+                        status < 0 ? error_text(status) : "it has an empty match");
     }
     if (keep_gaps && done < found[0]) each(text.substr(done, found[0] - done));
     done = found[1];

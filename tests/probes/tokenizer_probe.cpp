@@ -32,8 +32,10 @@ json answer(const json& request) {
     reply["decoded"].push_back(tokenizer->decode(ids));
     reply["every_other_decoded"].push_back([&] {  // which cuts characters apart
       std::vector<int32_t> some;
-      for (size_t i = 0; i < ids.size(); i += 2) some.push_back(ids[i]);
-      return tokenizer->decode(some, true);
+      for (size_t i = 0; i < ids.size(); i += 2) {
+        if (!tokenizer->is_special(ids[i])) some.push_back(ids[i]);
+      }
+      return tokenizer->decode(some);
     }());
   }
   return reply;

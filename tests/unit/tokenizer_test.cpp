@@ -33,13 +33,9 @@ TEST_CASE("tokenizer: text that is not UTF-8 is refused at its first bad byte") 
   // Latin-1, a lone continuation, overlong forms, a surrogate, past U+10FFFF, and a cut character.
   const std::string bad =
       GENERATE("\xe9 ", "\x80", "\xc0\xaf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xf0\x9f\x98");
-  size_t offset = 0;
-  try {
-    words->encode("the café \U0010ffff " + bad);
-  } catch (const InvalidText& error) {
-    offset = error.offset;
-  }
-  CHECK(offset == 15);
+  const std::string text = "the café \U0010ffff " + bad;
+  CHECK(valid_utf8_bytes(text) == 15);
+  CHECK_THROWS_AS(words->encode(text), InvalidText);
 }
 
 TEST_CASE("tokenizer: an alphabet reads either case, skips spaces, takes J for X and refuses what is no residue") {
@@ -47,7 +43,7 @@ TEST_CASE("tokenizer: an alphabet reads either case, skips spaces, takes J for X
   CHECK(esm->encode("La\tJ x\n") == std::vector{4, 5, 24, 24});
   CHECK(read_tokenizer({"protbert"})->encode("L-") == std::vector{5, 1});
   CHECK_THROWS_AS(esm->encode("LA1"), InvalidText);
-  CHECK(esm->decode(std::vector{0, 4, 5, 33, -1, 2}, true) == "LA");
+  CHECK(esm->decode(std::vector{0, 4, 5, 33, -1, 2}) == "<cls>LA<eos>");
 }
 
 TEST_CASE("tokenizer: a pair's description gives back each side, and one side alone is described as itself") {
