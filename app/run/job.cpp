@@ -28,14 +28,14 @@ void choose_layout(Job& job, const Machine& machine, Log& log) {
   }
 }
 
-const Layout& resolve_layout(Job& job, Log& log) {
+const Layout& resolve_layout(Job& job, bool training, Log& log) {
   Config& config = job.config;
   job.cores.threads = thread_count();  // a scaling study has started them for a larger job
   config.run.device = job.device.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu;
   config.run.precision = config.run.precision.value_or(job.device.best_precision);
   require_micro_tokens(config, job.data.longest_sample());
-  if (config.auto_layout || !config.machine.empty()) {
-    const Machine machine = nominal_machine(job.launch(), config.machine);
+  if (config.auto_layout || (training && !config.machine.empty())) {
+    const Machine machine = nominal_machine(job.launch(), config);
     if (config.auto_layout) choose_layout(job, machine, log);
   }
   return config.parallel;
@@ -66,7 +66,7 @@ MemoryPlan fullest_of(const Group& world, MemoryPlan memory) {
 
 /// What would fit, as a sentence.
 std::string suggest_layout(const Job& job) {
-  const Machine machine = nominal_machine(job.launch(), job.config.machine);
+  const Machine machine = nominal_machine(job.launch(), job.config);
   Config config = job.config;
   if (!config.given("batch.micro_tokens")) config.batch.micro_tokens = 0;
   std::string text;
@@ -83,9 +83,12 @@ std::string suggest_layout(const Job& job) {
 
 void require_room(const Job& job) {
   const bool on_gpu = job.device.is_gpu();
-  const int64_t capacity = on_gpu ? job.device.backend->capacity() : host_memory_bytes() / job.node.size();
-  const bool fits = job.memory.total() + (on_gpu ? 0 : job.memory.activations.host_bytes()) <= capacity;
-  const std::string cause = job.world.first_nonempty(fits ? "" : fmt::format("a rank has {}", format_bytes(capacity)));
+  const int64_t host = host_memory_bytes() / job.node.size(), gpu = job.device.backend->capacity();
+  std::string cause;
+  if (job.memory.activations.host_bytes() + (on_gpu ? 0 : job.memory.total()) > host)
+    cause = fmt::format("a rank has {}{}", format_bytes(host), on_gpu ? " on its host" : "");
+  if (on_gpu && job.memory.total() > gpu) cause = fmt::format("a rank has {}", format_bytes(gpu));
+  cause = job.world.first_nonempty(cause);
   if (cause.empty()) return;
   throw InputError("{}{}", explain_memory(job, cause), job.settings.training ? '\n' + suggest_layout(job) : "");
 }
@@ -115,7 +118,7 @@ Job::Job(const Group& ranks, Config given, bool training, Log& log, FunctionRef<
       threads(cores.threads),
       device(world, node, config.run.device, [&log](const std::string& note) { log.say("{}", note); }),
       data(world, config, log),
-      grid(world, resolve_layout(*this, log)),
+      grid(world, resolve_layout(*this, training, log)),
       settings(resolve_replica(*this, training)),
       memory(plan_memory(settings, grid.place)),
       fullest(fullest_of(world, memory)),
