@@ -49,6 +49,7 @@ def sum_up(what: str, errors: list[float]) -> None:
 def compare_here(program: str, folder: Path, machine: list[str], count: int) -> None:
     config = folder / "here.toml"
     config.write_text("run.steps = 1\nrun.device = 'cpu'\ndata.train = 'synthetic'\ndata.valid_fraction = 0\n")
+    time.sleep(2)  # a system is busy for a while with the memory of whatever ran before
     memory_errors, time_errors = [], []
     print(f"{'MiB':>7} {'error':>7} {'step, s':>8} {'error':>7}")
     for number, (preset, layers, hidden, heads, length, batch, ranks, more) in enumerate(CASES[:count]):
@@ -60,11 +61,14 @@ def compare_here(program: str, folder: Path, machine: list[str], count: int) -> 
         plan = json.loads(
             run_together([[program, "plan", str(config), *keys, f"--ranks={ranks}", "--json", *machine]])[0]
         )
-        steps = min(max(math.ceil(2 / plan["step_seconds"]), 4), 40) if ranks <= CORES else 2
+        fewest = 16 if PROTEINS in more else 4  # each new length of sample costs a GEMM plan
+        steps = min(max(math.ceil(2 / plan["step_seconds"]), fewest), 40) if ranks <= CORES else 2
         launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
         _, peak = run_together([[*launcher, program, str(config), *keys, f"run.steps={steps}"]], AS_ROOT)
         lines = (run / "metrics.jsonl").read_text().splitlines()
-        seconds = statistics.mean(json.loads(line)["seconds"] for line in lines[steps // 2 :])
+        timed = [json.loads(line) for line in lines[steps // 2 :]]
+        speed = sum(step["tokens"] for step in timed) / sum(step["seconds"] for step in timed)
+        seconds = plan["step_seconds"] * plan["tokens_per_second"] / speed  # of a step of the usual tokens
 
         memory_errors.append(plan["memory_bytes"] / peak - 1)
         timing = " " * 16
