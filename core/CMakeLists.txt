@@ -41,6 +41,9 @@ target_compile_options(megatrain_cpu_kernels PRIVATE -fno-math-errno -ffp-contra
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
   target_compile_options(megatrain_cpu_kernels PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized) # set off by its headers
 endif()
+if(MEGATRAIN_SANITIZE) # packs that do not stay in registers are checked at every use
+  target_compile_options(megatrain_cpu_kernels PRIVATE -O2 -fno-sanitize-address-use-after-scope)
+endif()
 target_compile_options(megatrain_guarded_kernels PRIVATE -O1) # they need not be fast, and compile much sooner
 
 if(with_cuda)
