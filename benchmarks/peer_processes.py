@@ -1,4 +1,4 @@
-"""Runs pytorch_peer.py in fresh processes. They fork from one that has done the slow imports."""
+"""Runs pytorch_peer.py in processes of its own. Most fork from one that has done the slow imports."""
 
 import multiprocessing
 import os
@@ -11,6 +11,7 @@ from processes import TCMALLOC
 from workloads import Sample, Workload
 
 FROM_SERVER = multiprocessing.get_context("forkserver")
+SETTINGS = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
 
 
 @dataclass
@@ -42,8 +43,7 @@ def version_in_child() -> str:
 def start_server() -> str:
     """Gives the peer's version, once the imports are done. Its environment is this process's as of now."""
     multiprocessing.set_forkserver_preload(["transformers.models.gpt_neo.modeling_gpt_neo", "torch._dynamo"])
-    settings = {"GLOO_SOCKET_IFNAME": "lo"} | ({"LD_PRELOAD": TCMALLOC} if TCMALLOC else {})
-    with mock.patch.dict(os.environ, settings), ProcessPoolExecutor(1, FROM_SERVER) as pool:
+    with mock.patch.dict(os.environ, SETTINGS), ProcessPoolExecutor(1, FROM_SERVER) as pool:
         return pool.submit(version_in_child).result() + (" and tcmalloc" if TCMALLOC else "")
 
 
@@ -54,8 +54,10 @@ def train_in_child(run: PeerRun, rank: int) -> PeerResult:
 
 
 def run_peer(run: PeerRun) -> PeerResult:
-    """The memory is summed over the processes."""
+    """The memory is summed over the processes. A fork's lacks the pages of libraries that only the imports read.
+    Compiling takes far longer than those, so there the process starts afresh."""
+    context = multiprocessing.get_context("spawn") if run.compiled else FROM_SERVER
     run.meeting_place.unlink(missing_ok=True)
-    with ProcessPoolExecutor(run.processes, FROM_SERVER) as pool:
+    with mock.patch.dict(os.environ, SETTINGS), ProcessPoolExecutor(run.processes, context) as pool:
         results = list(pool.map(train_in_child, [run] * run.processes, range(run.processes)))
     return PeerResult(results[0].seconds, sum(result.peak_bytes for result in results))
