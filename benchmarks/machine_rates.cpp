@@ -16,8 +16,7 @@ int main(int argc, char** argv) try {
   const RankDevice device(session.world(), node,
                           std::string_view(argv[2]) == "cpu" ? DeviceChoice::cpu : DeviceChoice::automatic);
   const DType precision = std::string_view(argv[1]) == "bf16" ? DType::bf16 : DType::fp32;
-  const double flops = device.is_gpu() ? measure_peak_flops(*device.backend, precision, 1.5)
-                                       : measure_gemm(*device.backend, precision, {8192, 768, 3072}, 1.5);
+  const double flops = measure_peak_flops(*device.backend, precision, 1.5);
   fmt::print("{{\"flops\": {:.4g}, \"bytes\": {:.4g}}}\n", flops, measure_memory_bandwidth(*device.backend, 0.3));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
