@@ -46,13 +46,8 @@ def machine_rates(megatrain: Path, precision: str, device: str) -> dict[str, flo
 
 class Comparison:
     def __init__(self, name: str, precision: str, args: argparse.Namespace, folder: Path) -> None:
-        self.name, self.workload, self.precision, self.args, self.folder = (
-            name,
-            WORKLOADS[name],
-            precision,
-            args,
-            folder,
-        )
+        self.name, self.precision, self.args, self.folder = name, precision, args, folder
+        self.workload = WORKLOADS[name]
         sequences = args.sequences or self.workload.sequences * (1 if args.device == "cpu" else 8)
         steps = args.warmup + (args.steps or self.workload.steps)
         self.command = [str(self.workload.write_config(folder, args.proteins)), f"run.steps={steps}"]
