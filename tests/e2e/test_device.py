@@ -1,6 +1,5 @@
 """What a build does where there is no GPU to use, whether or not it has CUDA."""
 
-
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 

@@ -1,6 +1,5 @@
 """1-bit Adam: its algorithm, its traffic, and what it does on grids, on overflow and on resume."""
 
-
 import numpy as np
 import pytest
 
