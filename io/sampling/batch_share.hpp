@@ -28,7 +28,8 @@ class BatchShare {
   Range looked_up() const { return Range{0, samples_.count}.chunk(seat_.rank, ceil_div(samples_.count, seat_.size)); }
   /// Those that it trains on, of all that were dealt to the table's seats.
   std::span<const Balancer::Placed> own(std::span<const Balancer::Placed> dealt) const {
-    return std::ranges::equal_range(dealt, seat_.rank, {}, &Balancer::Placed::bin);
+    const auto start_of = [&](int64_t bin) { return std::ranges::lower_bound(dealt, bin, {}, &Balancer::Placed::bin); };
+    return {start_of(seat_.rank), start_of(seat_.rank + 1)};
   }
 
  private:
