@@ -204,9 +204,9 @@ TEST_CASE_METHOD(Grid, "Over 6,144 ranks each element is in one slice, in one sh
     if (!coverages[i].is_saved_once()) badly_saved.push_back(parameters[i].name);
   }
   CHECK(parameters.size() > 100);
-  CHECK(badly_sliced == std::vector<std::string>{});
-  CHECK(badly_kept == std::vector<std::string>{});
-  CHECK(badly_saved == std::vector<std::string>{});
+  CHECK_THAT(badly_sliced, Catch::Matchers::Equals(std::vector<std::string>{}));
+  CHECK_THAT(badly_kept, Catch::Matchers::Equals(std::vector<std::string>{}));
+  CHECK_THAT(badly_saved, Catch::Matchers::Equals(std::vector<std::string>{}));
 }
 
 TEST_CASE("Of 6,144 ranks that keep the same tensor, only as many write it as get 64 KiB") {
