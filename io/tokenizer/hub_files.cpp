@@ -9,7 +9,8 @@ HubFiles::HubFiles(const Tokenizer& tokenizer, int32_t model_tokens, json steps)
   file.emplace("added_tokens", json::array());
   json& vocabulary = file["model"]["vocab"];
   for (int32_t id = 0; id < model_tokens; ++id) {
-    if (!tokenizer.token(id).empty()) vocabulary[tokenizer.token(id)] = id;
+    // Gaps are left out. An empty token in the last place stays, as the vocabulary's size depends on it.
+    if (!tokenizer.token(id).empty() || id + 1 == model_tokens) vocabulary[tokenizer.token(id)] = id;
   }
   config["tokenizer_class"] = "PreTrainedTokenizerFast";  // a model's own class would rebuild the steps its own way
   const SpecialIds& special = tokenizer.special();

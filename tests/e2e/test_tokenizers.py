@@ -206,6 +206,17 @@ def test_the_fingerprint_follows_what_is_computed_and_not_its_spelling(tmp_path)
     assert len(set(different)) == len(different)
 
 
+@pytest.mark.parametrize("vocabulary", [{"": 13}, {"a": 0, "": 1}, {"": 0, "a": 1}])
+def test_an_empty_token_keeps_its_place_through_a_checkpoint(tmp_path, vocabulary):
+    written(tmp_path / "vocab.json", vocabulary)
+    (tmp_path / "merges.txt").write_text("#version: 0.2\n")
+    size = max(vocabulary.values()) + 1
+    written(tmp_path / "added_tokens.json", {"<added>": size})
+    read = probe(tmp_path, ["<added>"])
+    assert (read["size"], read["ids"]) == (size + 1, [[size]])
+    assert probe(tmp_path, ["<added>"], carried=True) == read
+
+
 @pytest.mark.parametrize(("name", "alphabet", "gap"), [("esm", ESM, ""), ("protbert", PROTBERT, " ")])
 def test_a_saved_alphabet_loads_in_transformers_and_is_recognised_again(tmp_path, name, alphabet, gap):
     ours = probe(name, [alphabet.letters], save=tmp_path)
