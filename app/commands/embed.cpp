@@ -29,7 +29,7 @@ struct Pooling {
 };
 
 Pooling choose_pooling(const InferenceJob& job, const EmbedOptions& options) {
-  const ModelConfig& model = job.model();
+  const ModelConfig& model = job.model;
   const int64_t layers = model.objective == Objective::seq2seq ? model.encoder_layers : model.layers;
   if (options.layer > layers || options.layer < -layers - 1) {
     throw InputError("--layer {} is not in this model. Give 0, the embeddings, up to {}, or count back from -1.",
@@ -111,7 +111,7 @@ void embed(const Group& world, const EmbedOptions& options, Log& log) {
 
   const auto predictor = job.load(input.own_tokens());
   EmbeddingFile file(world, options.output,
-                     {input.records(), name_bytes, rows, job.model().hidden, job.saved.path().string(), options.pool,
+                     {input.records(), name_bytes, rows, job.model.hidden, job.saved.path().string(), options.pool,
                       pooling.layer, pooling.special_tokens});
   int64_t sequences_done = 0, rows_done = 0;
   input.for_each_round("Embedded", [&](const Round& round) {
@@ -136,7 +136,7 @@ void embed(const Group& world, const EmbedOptions& options, Log& log) {
   file.commit();
   const std::string_view what = pooling.per_token ? "each token" : pooling.first_token ? "the first token" : "the mean";
   const bool says_special = !pooling.first_token && job.input.frame_size() > 0;
-  log.say("Wrote {}: {} x {} values of layer {}, {}{}.", options.output, rows, job.model().hidden, pooling.layer, what,
+  log.say("Wrote {}: {} x {} values of layer {}, {}{}.", options.output, rows, job.model.hidden, pooling.layer, what,
           !says_special            ? ""
           : pooling.special_tokens ? " with the special tokens"
                                    : " without the special tokens");

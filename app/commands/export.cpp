@@ -46,7 +46,7 @@ void export_model(const Group& world, const ExportOptions& options, Log& log) {
   const SavedModel saved(world, options.model);
   for (const std::string& note : saved.notes()) log.say("{}", note);
   saved.require_head("export");
-  const ModelConfig& model = saved.config();
+  const ModelConfig model = saved.config_as_trained();
   const DType dtype = precision_named(options.dtype);
   const WeightExport job{model, transformers_form(model, saved.path().string()), dtype, options.shard_bytes};
 

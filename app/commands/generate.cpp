@@ -19,7 +19,7 @@ class Writer {
       : job_(job), options_(options), settings_(generation_settings(job, options)) {}
 
   const Decoding& decoding() const { return settings_.decoding; }
-  bool translates() const { return job_.model().objective == Objective::seq2seq; }
+  bool translates() const { return job_.model.objective == Objective::seq2seq; }
 
   bool is_long(const InputRecord& record) const {
     const Vocabulary& table = job_.input;
@@ -36,10 +36,10 @@ class Writer {
     std::vector<Prompt> pieces;
     for (int64_t piece = 0; piece < count; ++piece) {
       pieces.push_back(limited({.number = record.number + (piece << 40),
-                                .input = {start_token(job_.model().special.decoder_start)},
+                                .input = {start_token(job_.model.special.decoder_start)},
                                 .source = job_.input.framed(record.ids, all.part(piece, count))}));
     }
-    if (pieces.front().source.empty()) pieces.front().source = {start_token(job_.model().special.end)};
+    if (pieces.front().source.empty()) pieces.front().source = {start_token(job_.model.special.end)};
     return pieces;
   }
 
@@ -81,7 +81,7 @@ class Writer {
     const int64_t room = job_.input.context - std::ssize(input);
     if (std::ssize(ids) >= room) ids = ids.last(room - std::min(settings_.most_tokens, room / 2));
     input.insert(input.end(), ids.begin(), ids.end());
-    if (input.empty()) input = {start_token(job_.model().special.end)};  // which in a stream comes before a text
+    if (input.empty()) input = {start_token(job_.model.special.end)};  // which in a stream comes before a text
     return input;
   }
 
@@ -111,7 +111,7 @@ class Writer {
 void generate(const Group& world, const GenerateOptions& options, Log& log) {
   check_options(options);
   const InferenceJob job(world, options.model, log);
-  if (job.model().objective == Objective::masked) {
+  if (job.model.objective == Objective::masked) {
     throw InputError("{}: is a masked model, and generate needs a causal or seq2seq one. Use embed or score.",
                      job.saved.path().string());
   }

@@ -22,8 +22,7 @@ std::string lines_of(std::span<const InputRecord> records, std::span<const Likel
 /// A causal model's last token is no input.
 int64_t count_pieces(const InferenceJob& job, const InputRecord& record) {
   const int64_t tokens = std::ssize(record.ids);
-  if (job.model().objective == Objective::causal)
-    return ceil_div(tokens + job.input.frame_size() - 1, job.input.context);
+  if (job.model.objective == Objective::causal) return ceil_div(tokens + job.input.frame_size() - 1, job.input.context);
   return std::max(job.input.pieces(tokens), job.target.pieces(std::ssize(record.target_ids)));
 }
 
@@ -31,7 +30,7 @@ int64_t count_pieces(const InferenceJob& job, const InputRecord& record) {
 void add_samples(const InferenceJob& job, const InputRecord& record, FunctionRef<void(Sample)> add) {
   const int64_t pieces = count_pieces(job, record);
   const Range all{0, std::ssize(record.ids)};
-  if (job.model().objective == Objective::causal) {
+  if (job.model.objective == Objective::causal) {
     const std::vector<int32_t> ids = job.input.framed(record.ids, all);
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const Range part = Range{0, std::ssize(ids) - 1}.part(piece, pieces);
@@ -42,7 +41,7 @@ void add_samples(const InferenceJob& job, const InputRecord& record, FunctionRef
   for (int64_t piece = 0; piece < pieces; ++piece) {
     std::vector<int32_t> ids =
         job.target.framed(record.target_ids, Range{0, std::ssize(record.target_ids)}.part(piece, pieces));
-    ids.insert(ids.begin(), static_cast<int32_t>(job.model().special.decoder_start));
+    ids.insert(ids.begin(), static_cast<int32_t>(job.model.special.decoder_start));
     Sample sample = next_token_sample(ids);
     sample.source = job.input.framed(record.ids, all.part(piece, pieces));
     add(std::move(sample));
@@ -101,7 +100,7 @@ std::string pseudo_likelihoods(const InferenceJob& job, Predictor& predictor, co
 }
 
 void require_scorable(const InferenceJob& job, const ScoreOptions& options) {
-  const ModelConfig& model = job.model();
+  const ModelConfig& model = job.model;
   const std::string path = job.saved.path().string();
   job.saved.require_head("score");
   if (model.objective == Objective::masked && model.special.mask < 0)
@@ -118,11 +117,11 @@ void score(const Group& world, const ScoreOptions& options, Log& log) {
   if (options.mutations && options.scan) throw InputError("Give one of --mutations FILE and --scan.");
   const InferenceJob job(world, options.model, log);
   require_scorable(job, options);
-  const bool masked = job.model().objective == Objective::masked;
+  const bool masked = job.model.objective == Objective::masked;
   std::optional<MutationScorer> mutations;
   if (options.mutations || options.scan) mutations.emplace(job, options.mutations);
 
-  Reading reading{.pairs = job.model().objective == Objective::seq2seq, .targets = options.targets};
+  Reading reading{.pairs = job.model.objective == Objective::seq2seq, .targets = options.targets};
   if (masked) reading = {.bytes = 1 << 13, .records = 256};
   Input input(job, options.input, mutations ? mutations->reading() : reading);
   int64_t long_ones = 0;

@@ -49,7 +49,7 @@ Config read_saved_model_keys(const RunState& saved, const fs::path& checkpoint) 
   Rules rules(config, errors);
   for (const Key& key : declare_keys(config)) {
     const toml::node* value = document.at_path(key.name).node();
-    if (value == nullptr || (key.table() != "model" && key.name != "run.dir")) continue;
+    if (value == nullptr || (key.table() != "model" && key.name != "run.dir" && key.name != "data.seq_len")) continue;
     config.origins[key.name] = config.file;
     rules.require(key.field.read(*value, {}), key.name, "its {} = {} is not one that this version knows.", key.name,
                   toml_text(*value));

@@ -12,7 +12,7 @@ void open_starting_model(const Group& world, Config& config);
 /// Throws an InputError if the checkpoint's run started from other weights. They may have moved or gone.
 void require_same_start(const Group& world, const Config& config, const RunState& saved, const fs::path& checkpoint);
 
-/// run.dir and [model] of a checkpoint, whichever version wrote it.
+/// run.dir, data.seq_len and [model] of a checkpoint, whichever version wrote it.
 Config read_saved_model_keys(const RunState& saved, const fs::path& checkpoint);
 
 }  // namespace megatrain

@@ -41,7 +41,7 @@ class Advice {
   std::vector<int32_t> ids(const char* key) const {
     std::vector<int32_t> found;
     for (const json& id : (*this)[key])
-      found.push_back(static_cast<int32_t>(checked<int64_t>(key, id, 0, job_.model().vocab - 1)));
+      found.push_back(static_cast<int32_t>(checked<int64_t>(key, id, 0, job_.model.vocab - 1)));
     return found;
   }
 
@@ -80,7 +80,7 @@ void note_unused(const InferenceJob& job, const Advice& advice, const GenerateOp
 /// A translation or a protein ends by itself, and other text may not.
 int64_t default_most_tokens(const InferenceJob& job, const Advice& advice) {
   if (const auto tokens = advice.number<int64_t>("max_new_tokens", 1, most_count)) return *tokens;
-  if (job.model().objective == Objective::seq2seq)
+  if (job.model.objective == Objective::seq2seq)
     return advice.number<int64_t>("max_length", 2, most_count).value_or(1025) - 1;
   return job.target.tokenizer && job.target.tokenizer->is_protein() ? 1024 : 100;
 }
@@ -122,8 +122,8 @@ GenerationSettings generation_settings(const InferenceJob& job, const GenerateOp
   decoding.no_repeat = options.no_repeat.value_or(count("no_repeat_ngram_size"));
 
   decoding.end_ids = advice.ids("eos_token_id");
-  const int64_t end = job.model().special.end;
-  if (decoding.end_ids.empty() && end >= 0 && end < job.model().vocab) decoding.end_ids = {static_cast<int32_t>(end)};
+  const int64_t end = job.model.special.end;
+  if (decoding.end_ids.empty() && end >= 0 && end < job.model.vocab) decoding.end_ids = {static_cast<int32_t>(end)};
   if (const auto ids = advice.ids("forced_bos_token_id"); !ids.empty()) decoding.forced_first = ids.front();
   if (const auto ids = advice.ids("forced_eos_token_id"); !ids.empty()) decoding.forced_last = ids.front();
 

@@ -32,7 +32,8 @@ DeviceChoice device_named(const std::string& name) {
 }
 
 DType choose_precision(const std::string& name, const Devices& devices) {
-  return name == "auto" && devices.chosen() == DeviceChoice::cuda ? devices.best_precision() : precision_named(name);
+  return name == "auto" && devices.chosen() == DeviceChoice::cuda ? devices.device().best_precision
+                                                                  : precision_named(name);
 }
 
 }  // namespace
@@ -57,16 +58,16 @@ InferenceJob::InferenceJob(const Group& ranks, const ModelOptions& options, Log&
   } catch (const InputError& unsupported) {
     without_tokenizer = unsupported.what();
   }
-  const int64_t source_rows = model().source_vocab > 0 ? model().source_vocab : model().vocab;
-  input = make_table(model(), tokenizers.for_source(), source_rows, options);
-  target = make_table(model(), tokenizers.target, model().vocab, options);
+  const int64_t source_rows = model.source_vocab > 0 ? model.source_vocab : model.vocab;
+  input = make_table(model, tokenizers.for_source(), source_rows, options);
+  target = make_table(model, tokenizers.target, model.vocab, options);
 }
 
 std::unique_ptr<Predictor> InferenceJob::load(int64_t tokens) const {
   std::unique_ptr<Predictor> predictor;
   Backend& backend = devices.backend();
   world.together([&] {
-    predictor = std::make_unique<Predictor>(backend, model(), precision);
+    predictor = std::make_unique<Predictor>(backend, model, precision);
     if (predictor->weight_bytes() > backend.capacity()) {
       throw InputError(
           "{}: the weights take {} on each rank, and a rank has {}. Use fewer ranks a node, or --precision bf16.",

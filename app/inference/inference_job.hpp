@@ -15,7 +15,6 @@ namespace megatrain {
 struct InferenceJob : Immovable {
   InferenceJob(const Group& ranks, const ModelOptions& options, Log& speaker);
 
-  const ModelConfig& model() const { return saved.config(); }
   /// Reads the weights. That takes long, so the input is checked first. A job that gives all the `tokens` that a
   /// rank will compute on, and has few, reads each layer's weights as it comes to it.
   std::unique_ptr<Predictor> load(int64_t tokens = std::numeric_limits<int64_t>::max()) const;
@@ -27,6 +26,7 @@ struct InferenceJob : Immovable {
   const Group& world;
   Log& log;
   SavedModel saved;
+  ModelConfig model = saved.config_as_trained();
   Vocabulary input, target;       ///< they differ only in seq2seq, where the input is the source
   std::string without_tokenizer;  ///< the message for text, if there is none; ids need none
   ProcessGrid grid;

@@ -11,7 +11,7 @@ MutationScorer::MutationScorer(const InferenceJob& job, const std::optional<std:
     : job_(job), file_(file.value_or("")) {
   const SharedTokenizer& tokenizer = job.input.tokenizer;
   const bool by_letter = tokenizer && (tokenizer->is_protein() || tokenizer->kind() == TokenizerKind::bytes);
-  if (!by_letter || job.model().objective == Objective::seq2seq) {
+  if (!by_letter || job.model.objective == Objective::seq2seq) {
     throw InputError("{}: cannot score mutations. That takes a masked or causal protein model, with a token a residue.",
                      job.saved.path().string());
   }
@@ -156,7 +156,7 @@ std::string MutationScorer::score(Predictor& predictor, const Round& round) cons
   for (size_t i = 0; listed_.empty() && i < scans.size(); ++i)
     variants[i] = scans[i] = all_substitutions(round.all[i].text, letters);
 
-  const std::vector<double> scores = job_.model().objective == Objective::masked
+  const std::vector<double> scores = job_.model.objective == Objective::masked
                                          ? masked_marginals(predictor, round, variants)
                                          : likelihood_ratios(predictor, round, variants);
   std::string lines;

@@ -19,7 +19,7 @@ inline Sample masked_sample(const InferenceJob& job, std::span<const int32_t> id
   Sample sample{.input = job.input.framed(ids, window)};
   sample.labels.assign(sample.input.size(), no_label);
   const int64_t row = std::ssize(job.input.frame.before) + place - window.first;
-  sample.labels[row] = std::exchange(sample.input[row], static_cast<int32_t>(job.model().special.mask));
+  sample.labels[row] = std::exchange(sample.input[row], static_cast<int32_t>(job.model.special.mask));
   return sample;
 }
 

@@ -101,7 +101,14 @@ void SavedModel::open_checkpoint() {
   const Config saved = read_saved_model_keys(state, path_);
   preset_ = saved.preset;
   config_ = saved.model;
+  sample_length_ = saved.sampling.seq_len;
   tokenizers_ = TokenizerPair::from_description(state.tokenizer, path_.string());
+}
+
+ModelConfig SavedModel::config_as_trained() const {
+  ModelConfig model = config_;
+  model.context = std::max(model.context, sample_length_);
+  return model;
 }
 
 void SavedModel::read_until_sound(FunctionRef<void()> read, FunctionRef<void(std::string)> warn) const {

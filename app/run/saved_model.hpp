@@ -24,6 +24,8 @@ class SavedModel {
   const std::string& preset() const { return preset_; }
   /// Derived, with its special ids, and with the dropout that it trains with.
   const ModelConfig& config() const { return config_; }
+  /// The same for inference and export. Without a position table, a run's samples may be longer than its context.
+  ModelConfig config_as_trained() const;
   /// Lines for the log: skipped tensors, damaged checkpoints that were passed over.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -59,6 +61,7 @@ class SavedModel {
   mutable std::vector<fs::path> older_;  ///< on rank 0, with the newest last
   std::string preset_;
   ModelConfig config_;
+  int64_t sample_length_ = 0;  ///< in training, where that is known
   std::vector<std::string> notes_;
   TokenizerPair tokenizers_;
   std::string tokenizer_error_;

@@ -9,7 +9,7 @@ HubFiles::HubFiles(const Tokenizer& tokenizer, int32_t model_tokens, json steps)
   file.emplace("added_tokens", json::array());
   json& vocabulary = file["model"]["vocab"];
   for (int32_t id = 0; id < model_tokens; ++id) {
-    // Gaps are left out. An empty token in the last place stays, as the vocabulary's size depends on it.
+    // Gaps are left out. An empty token in the last place stays, as it sets the vocabulary's size.
     if (!tokenizer.token(id).empty() || id + 1 == model_tokens) vocabulary[tokenizer.token(id)] = id;
   }
   config["tokenizer_class"] = "PreTrainedTokenizerFast";  // a model's own class would rebuild the steps its own way

@@ -54,3 +54,20 @@ def test_a_special_id_that_was_chosen_survives_export_and_import(workspace, pres
     special = [run.resolved()["model"]["special"] for run in (first, second)]
     assert special[0] == special[1]
     assert special[1][role] == 30
+
+
+def test_a_rotary_model_that_trained_past_its_context_is_used_at_that_length(workspace):
+    run, folder = workspace.run("run", "model.preset=esm2-8m", "model.context=20", "run.steps=1"), workspace.folder
+    run.train()
+    megatrain("export", run.folder, folder / "exported")
+    protein = workspace.write("long.fasta", ">long\n" + "MKV" * 20)
+    for model in (run.folder, folder / "exported"):
+        assert "longer than" not in megatrain("score", model, protein).stderr
+        assert "Give 4 to 64" in megatrain("score", model, protein, "--context=65", status=WRONG_INPUT).stderr
+
+
+def test_an_hdf5_file_of_another_kind_is_not_called_damaged(workspace):
+    other = workspace.folder / "embeddings.h5"
+    h5py.File(other, "w").close()
+    message = megatrain("export", other, workspace.folder / "no", status=WRONG_INPUT, ranks=2).stderr
+    assert message.count(f"{other}: is an HDF5 file, but not a megatrain checkpoint.") == 1
