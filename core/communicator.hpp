@@ -30,7 +30,6 @@ class Communicator : Immovable {
   virtual Ticket all_reduce(Stream& stream, const Tensor& data) = 0;
   virtual Ticket reduce_scatter(Stream& stream, const Tensor& whole, const Tensor& part) = 0;
   virtual Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) = 0;
-  virtual Ticket broadcast(Stream& stream, const Tensor& data, int root) = 0;
   /// Posts all the sends and receives together, so that their order cannot deadlock.
   virtual Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) = 0;
 
@@ -56,7 +55,6 @@ class LocalCommunicator final : public Communicator {
   Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
     return move(stream, part, whole);
   }
-  Ticket broadcast(Stream&, const Tensor&, int) override { return {}; }
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     for (size_t i = 0; i < std::min(sends.size(), receives.size()); ++i) move(stream, sends[i].data, receives[i].data);
     return {};

@@ -23,10 +23,6 @@ class CountingCommunicator final : public Communicator {
     sent_ += others_parts(whole);
     return inner_->all_gather(stream, part, whole);
   }
-  Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    if ((rank() + 1) % size() != root) sent_ += data.bytes();
-    return inner_->broadcast(stream, data, root);
-  }
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     for (const auto& [data, peer] : sends) sent_ += peer == rank() ? 0 : data.bytes();
     return inner_->exchange(stream, sends, receives);

@@ -24,9 +24,6 @@ class TimedCommunicator final : public Communicator {
   Ticket all_gather(Stream& stream, const Tensor& part, const Tensor& whole) override {
     return started([&] { return inner_->all_gather(stream, part, whole); });
   }
-  Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return started([&] { return inner_->broadcast(stream, data, root); });
-  }
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     return started([&] { return inner_->exchange(stream, sends, receives); });
   }

@@ -32,8 +32,6 @@ class Devices : Immovable {
 
   DeviceChoice chosen() const { return device_.is_gpu() ? DeviceChoice::cuda : DeviceChoice::cpu; }
   const RankDevice& device() const { return device_; }
-  const std::string& reason() const { return device_.reason; }
-  DType best_precision() const { return device_.best_precision; }
 
  private:
   const ProcessGrid& grid_;

@@ -24,6 +24,10 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 
   int64_t data_ranks(int64_t ranks) const { return ranks / (tensor * pipeline); }
+  bool divides(int64_t ranks) const { return ranks % (tensor * pipeline) == 0; }
+  bool shards_divide(int64_t ranks) const {
+    return zero == 0 || zero_shards == 0 || data_ranks(ranks) % zero_shards == 0;
+  }
   /// A lone stage has no idle time for chunks or a split backward pass to fill.
   PipelineShape pipeline_shape(bool training) const {
     const bool split = schedule == PipelineSchedule::zero_bubble && pipeline > 1;

@@ -5,6 +5,7 @@
 #include "core/cpu/cpu_backend.hpp"
 #include "core/cpu/guarded_backend.hpp"
 #include "parallel/gpu_choice.hpp"
+#include "parallel/host_memory.hpp"
 #include "parallel/nccl/nccl_communicator.hpp"
 
 namespace megatrain {
@@ -48,7 +49,8 @@ RankDevice::RankDevice(const Group& world, const Group& node, DeviceChoice choic
           obstacle);
     }
   }
-  if (!backend) backend = guarded ? make_guarded_backend(node.size()) : make_cpu_backend(node.size());
+  const int64_t host_bytes = host_memory_bytes() / node.size();
+  if (!backend) backend = guarded ? make_guarded_backend(host_bytes) : make_cpu_backend(host_bytes);
   best_precision = best_shared_precision(world, backend->accelerates(DType::bf16), backend->accelerates(DType::fp16));
 }
 

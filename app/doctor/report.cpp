@@ -73,9 +73,9 @@ void Report::add(const HostFindings& hosts) {
 }
 
 void Report::add(const Devices& devices, const HostFindings& hosts) {
-  line("device", fmt::format("{}, because {}", devices.backend().description(), devices.reason()));
+  line("device", fmt::format("{}, because {}", devices.backend().description(), devices.device().reason));
   const bool on_cpu = devices.chosen() == DeviceChoice::cpu;
-  if (on_cpu && hosts.sees_gpus) add_problem(fmt::format("There are GPUs, but {}.", devices.reason()));
+  if (on_cpu && hosts.sees_gpus) add_problem(fmt::format("There are GPUs, but {}.", devices.device().reason));
   if (const Tally& idle = on_cpu ? hosts.idle_cores : hosts.idle_gpus; !idle.kinds.empty()) {
     warnings_.push_back(fmt::format("The launch leaves {} unused on {}. {}", idle.kinds[0].text, who(idle),
                                     on_cpu ? "With mpirun, --bind-to none uses them all." : "Start one rank a GPU."));

@@ -82,7 +82,8 @@ void say_summary(Log& log, const Job& job) {
   if (job.grid.pipeline.size() > 1) log.say("pipeline   {}", describe_pipeline(job));
   log.say("device     {}, {}; at most {} a rank", job.devices.backend().description(),
           name_of(job.replica.config().precision), format_bytes(job.fullest.total()));
-  if (!job.devices.reason().empty()) log.say("           auto chose this device because {}", job.devices.reason());
+  if (!job.devices.device().reason.empty())
+    log.say("           auto chose this device because {}", job.devices.device().reason);
   log.say("memory     {}; micro-batches of up to {}", itemize(job.fullest),
           counted(job.replica.config().micro_tokens, "token"));
   log.say("model      {}", describe_model(config, job.replica.parameter_count()));

@@ -7,11 +7,6 @@ namespace {
 
 constexpr size_t most_points = 7;
 
-bool divides(const Layout& layout, int64_t ranks) {
-  return ranks % (layout.tensor * layout.pipeline) == 0 &&
-         (layout.zero_shards == 0 || layout.data_ranks(ranks) % layout.zero_shards == 0);
-}
-
 }  // namespace
 
 std::string draw_predicted_scaling(const Config& config, const Planner& whole) {
@@ -31,8 +26,9 @@ std::string draw_predicted_scaling(const Config& config, const Planner& whole) {
       charts[0].series[line].points.push_back({ranks, prediction.tokens_a_second});
       charts[1].series[line].points.push_back({ranks, 100 * prediction.mfu});
     };
-    if (!config.auto_layout && divides(config.parallel, planner.allocation().ranks))
-      add(0, planner.predict(config.parallel));
+    const Layout& own = config.parallel;
+    const int64_t count = planner.allocation().ranks;
+    if (!config.auto_layout && own.divides(count) && own.shards_divide(count)) add(0, planner.predict(own));
     for (const Prediction& best : planner.best(1)) add(1, best);
   }
   for (Chart& chart : charts) std::erase_if(chart.series, [](const Chart::Series& one) { return one.points.empty(); });

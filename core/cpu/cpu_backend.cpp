@@ -1,7 +1,6 @@
 #include "core/cpu/cpu_backend.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <deque>
@@ -62,14 +61,13 @@ class HostStream final : public Stream {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int ranks_on_node)
-      : Backend(Device::cpu), ranks_on_node_(ranks_on_node), all_threads_(*this, false) {
+  explicit CpuBackend(int64_t capacity) : Backend(Device::cpu), capacity_(capacity), all_threads_(*this, false) {
     for (int thread = 0; thread < thread_count(); ++thread) workers_.emplace_back(*this, true);
   }
 
   std::string description() const override { return fmt::format("CPU ({})", instruction_set_name()); }
   bool accelerates(DType precision) const override { return precision == DType::bf16 && cpu_multiplies_bf16(); }
-  int64_t capacity() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / ranks_on_node_; }
+  int64_t capacity() const override { return capacity_; }
   void release(void* data, int64_t bytes, Memory) noexcept override { munmap(data, static_cast<size_t>(bytes)); }
 
   void gemm(const Gemm& gemm) override { all_threads_.gemm(gemm); }
@@ -102,13 +100,13 @@ class CpuBackend final : public Backend {
     return data;
   }
 
-  int ranks_on_node_;
+  int64_t capacity_;
   HostStream all_threads_;
   std::deque<HostStream> workers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(int ranks_on_node) { return std::make_unique<CpuBackend>(ranks_on_node); }
+std::unique_ptr<Backend> make_cpu_backend(int64_t capacity) { return std::make_unique<CpuBackend>(capacity); }
 
 }  // namespace megatrain

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 
 #include "core/backend/backend.hpp"
 
 namespace megatrain {
 
-/// The back end on this process's `Threads`. `ranks_on_node` share the node's memory.
-std::unique_ptr<Backend> make_cpu_backend(int ranks_on_node = 1);
+/// The back end on this process's `Threads`. `capacity` is this rank's share of the node's memory, in bytes.
+std::unique_ptr<Backend> make_cpu_backend(int64_t capacity = std::numeric_limits<int64_t>::max());
 
 }  // namespace megatrain

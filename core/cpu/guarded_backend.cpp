@@ -13,7 +13,7 @@ namespace {
 
 class GuardedBackend final : public Backend {
  public:
-  explicit GuardedBackend(int ranks_on_node) : Backend(Device::guarded), cpu_(make_cpu_backend(ranks_on_node)) {}
+  explicit GuardedBackend(int64_t capacity) : Backend(Device::guarded), cpu_(make_cpu_backend(capacity)) {}
 
   std::string description() const override { return cpu_->description() + " with guarded memory"; }
   bool accelerates(DType precision) const override { return cpu_->accelerates(precision); }
@@ -70,9 +70,7 @@ class GuardedBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_guarded_backend(int ranks_on_node) {
-  return std::make_unique<GuardedBackend>(ranks_on_node);
-}
+std::unique_ptr<Backend> make_guarded_backend(int64_t capacity) { return std::make_unique<GuardedBackend>(capacity); }
 
 DeviceAccess::DeviceAccess(Stream& stream) : stream_(stream) {
   if (stream_.device() == Device::guarded) static_cast<GuardedBackend&>(stream_).open();

@@ -96,14 +96,6 @@ class MpiCommunicator final : public Communicator {
     });
   }
 
-  Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return start(stream, "a broadcast", [&](Pending& pending) {
-      in_pieces(data, [&](void* piece, int count) {
-        check_mpi(MPI_Ibcast(piece, count, type_of(data), root, comm_, pending.add()), "MPI_Ibcast");
-      });
-    });
-  }
-
   /// Sends are never buffered, as NCCL's are not, so an order that works here works there.
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     return start(stream, "an exchange with neighbours", [&](Pending& pending) {

@@ -55,12 +55,6 @@ class NcclCommunicator final : public Communicator {
     });
   }
 
-  Ticket broadcast(Stream& stream, const Tensor& data, int root) override {
-    return start(stream, "ncclBroadcast", [&](cudaStream_t side) {
-      return nccl_.ncclBroadcast(data.data, data.data, data.size(), type_of(data), root, comm_, side);
-    });
-  }
-
   Ticket exchange(Stream& stream, std::span<const Message> sends, std::span<const Message> receives) override {
     return start(stream, "ncclGroupEnd", [&](cudaStream_t side) {
       nccl_.check(nccl_.ncclGroupStart(), "ncclGroupStart");

@@ -9,7 +9,6 @@ namespace megatrain {
 #define NCCL_FUNCTIONS(EACH)  \
   EACH(ncclAllGather)         \
   EACH(ncclAllReduce)         \
-  EACH(ncclBroadcast)         \
   EACH(ncclCommDestroy)       \
   EACH(ncclCommGetAsyncError) \
   EACH(ncclCommInitRank)      \

@@ -24,7 +24,6 @@ class TimedGroup final : public Communicator {
   Ticket all_gather(Stream&, const Tensor&, const Tensor& whole) override {
     return start(allocation_.gather(group_), whole);
   }
-  Ticket broadcast(Stream&, const Tensor& data, int) override { return start(allocation_.gather(group_), data); }
   Ticket exchange(Stream&, std::span<const Message> sends, std::span<const Message>) override {
     for (const Message& message : sends) start(allocation_.hop(group_), message.data);
     return {};

@@ -189,19 +189,15 @@ Rates fit_rates(const std::vector<Effort>& shares) {
 
 }  // namespace
 
-double measure_gemm(Backend& backend, DType precision, std::array<int64_t, 3> mkn, double seconds) {
-  const auto [m, k, n] = mkn;
+double measure_peak_flops(Backend& backend, DType precision, double seconds) {
+  const bool on_gpu = backend.device() == Device::cuda;
+  const int64_t m = on_gpu ? 8192 : std::min(512 * thread_count(), 8192), k = on_gpu ? 8192 : 512, n = k;
   const Buffer a = random_values(backend, precision, m * k), b = random_values(backend, precision, k * n);
   const Buffer c(backend, precision, m, n);
   const Gemm gemm{.a = a->reshaped(m, k), .b = b->reshaped(k, n), .c = *c};
   return 2 * static_cast<double>(m * k * n) /
          best_time(
              backend, [&](Backend&) { backend.gemm(gemm); }, seconds);
-}
-
-double measure_peak_flops(Backend& backend, DType precision, double seconds) {
-  if (backend.device() == Device::cuda) return measure_gemm(backend, precision, {8192, 8192, 8192}, seconds);
-  return measure_gemm(backend, precision, {std::min(512 * thread_count(), 8192), 512, 512}, seconds);
 }
 
 double measure_memory_bandwidth(Backend& backend, double seconds) {

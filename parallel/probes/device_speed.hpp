@@ -5,9 +5,7 @@
 // Times the operations that training uses, on all of a back end's threads.
 namespace megatrain {
 
-/// The best FLOP/s of [m, k] x [k, n], over about `seconds`.
-double measure_gemm(Backend& backend, DType precision, std::array<int64_t, 3> mkn, double seconds);
-/// The same for about the smallest GEMM that runs at full speed.
+/// The best FLOP/s, over about `seconds`, of about the smallest GEMM that runs at full speed.
 double measure_peak_flops(Backend& backend, DType precision, double seconds);
 /// The best rate at which y += x reads and writes bytes, on far more than any cache holds.
 double measure_memory_bandwidth(Backend& backend, double seconds);

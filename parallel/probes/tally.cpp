@@ -25,7 +25,6 @@ Spread spread(const Group& group, std::optional<int64_t> value, const std::strin
   if (result.count == 0) return result;
   result.least = group.all_reduce(value.value_or(Limits::max()), Reduce::min);
   result.mean = group.all_reduce(value.value_or(0)) / result.count;
-  result.most = group.all_reduce(value.value_or(Limits::min()), Reduce::max);
   result.least_at = group.first_nonempty(value == result.least ? name : "");
   return result;
 }

@@ -25,7 +25,7 @@ Tally tally(const Group& group, std::string text, const std::string& name);
 
 struct Spread {
   int64_t count = 0;
-  int64_t least = 0, mean = 0, most = 0;
+  int64_t least = 0, mean = 0;
   std::string least_at;  ///< a `name`
 };
 

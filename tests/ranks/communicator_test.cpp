@@ -56,12 +56,6 @@ TEST_CASE_METHOD(Collectives, "All-gather joins the ranks' parts in order, in pl
               Matrix::of(1, whole.cols, [&](int64_t, int64_t i) { return values_of(i / each)(0, i); }));
 }
 
-TEST_CASE_METHOD(Collectives, "A broadcast gives every rank its root's values") {
-  const Tensor data = mine();
-  ranks->wait(stream, ranks->broadcast(stream, data, world.size() - 1));
-  check_equal(bench.get(data), values_of(world.size() - 1));
-}
-
 TEST_CASE_METHOD(Collectives, "An exchange passes messages too large to buffer around a ring") {
   constexpr int64_t size = 40000;
   const int next = (world.rank() + 1) % world.size(), previous = (world.rank() + world.size() - 1) % world.size();

@@ -70,7 +70,7 @@ TEST_CASE_METHOD(Ranks, "The oldest GPU decides the precision") {
 TEST_CASE_METHOD(Ranks, "Where auto takes the CPU, cuda is an error on every rank for the same reason") {
   const ProcessGrid grid(world);
   const Devices automatic(grid, DeviceChoice::automatic);
-  CHECK_FALSE(automatic.reason().empty());
+  CHECK_FALSE(automatic.device().reason.empty());
   std::string error;
   try {
     const Devices insisted(grid, DeviceChoice::cuda);
@@ -78,7 +78,7 @@ TEST_CASE_METHOD(Ranks, "Where auto takes the CPU, cuda is an error on every ran
   } catch (const InputError& refusal) {
     error = refusal.what();
   }
-  CHECK((error.find(automatic.reason()) != std::string::npos) == (automatic.chosen() == DeviceChoice::cpu));
+  CHECK((error.find(automatic.device().reason) != std::string::npos) == (automatic.chosen() == DeviceChoice::cpu));
 }
 
 TEST_CASE_METHOD(Ranks, "The ranks can sum on whichever device auto takes") {

@@ -108,11 +108,6 @@ void add_collectives(NcclLibrary& nccl) {
     return result_of(
         MPI_Allgather(copy_of(from, each).data(), count, MPI_FLOAT, to, count, MPI_FLOAT, ranks_of(comm).handle()));
   };
-  nccl.ncclBroadcast = [](const void* from, void* to, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
-                          cudaStream_t stream) {
-    std::memmove(to, from, count * sizeof(float));
-    return result_of(MPI_Bcast(to, note(stream, "broadcast", count, type), MPI_FLOAT, root, ranks_of(comm).handle()));
-  };
 }
 
 /// Outside a group these would block, and a ring of them deadlock.
@@ -201,17 +196,15 @@ TEST_CASE_METHOD(Bridge, "Each NCCL call follows the main stream, counts as NCCL
 
   ranks->reduce_scatter(stream, whole, own);
   const Ticket gathered = ranks->all_gather(stream, own, whole);
-  ranks->exchange(stream, std::array{Message{passed, (rank + 1) % size}},
-                  std::array{Message{received, (rank + size - 1) % size}});
-  const Ticket last = ranks->broadcast(stream, passed, size - 1);
+  const Ticket last = ranks->exchange(stream, std::array{Message{passed, (rank + 1) % size}},
+                                      std::array{Message{received, (rank + size - 1) % size}});
   for (const Ticket ticket : {Ticket{}, gathered, last}) ranks->wait(stream, ticket);
 
   check_equal(bench.get(whole), times(size * (size + 1) / 2.0));
   check_equal(bench.get(received), Matrix::filled(1, 3, (rank + size - 1) % size));
-  check_equal(bench.get(passed), Matrix::filled(1, 3, size - 1));
   CHECK(fmt::format("{}", fmt::join(journal->entries, ", ")) ==
         "follow, reduce-scatter 2, mark 1, follow, all-gather 2, mark 2, follow, send 3, receive 3, mark 3, "
-        "follow, broadcast 3, mark 4, hold back for 2, hold back for 4");
+        "hold back for 2, hold back for 3");
 }
 
 TEST_CASE_METHOD(Bridge, "An asynchronous NCCL error is thrown by a poll, the next collective, and a waiting host") {

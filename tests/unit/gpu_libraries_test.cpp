@@ -228,7 +228,6 @@ TEST_CASE("NCCL on one GPU sees the work before it, and the work after it sees t
   alone->all_reduce(backend, steps[0]);
   alone->reduce_scatter(backend, steps[0], steps[1]);
   alone->all_gather(backend, steps[1], steps[2]);
-  alone->broadcast(backend, steps[2], 0);
   alone->wait(backend, alone->exchange(backend, std::array{Message{steps[2], 0}}, std::array{Message{steps[3], 0}}));
   check_equal(bench.get(steps[3]), values);
 }

@@ -102,7 +102,7 @@ void require_layout(const Config& config, int ranks) {
     refuse("parallel.tensor", tensor + " " + fault, nearest_grids(config, ranks));
 
   const int64_t copy = layout.tensor * layout.pipeline;
-  if (ranks % copy != 0) {
+  if (!layout.divides(ranks)) {
     const std::string pipeline = fmt::format("parallel.pipeline = {}", layout.pipeline);
     const std::string sizes = layout.pipeline == 1 ? tensor
                               : layout.tensor == 1
@@ -112,8 +112,8 @@ void require_layout(const Config& config, int ranks) {
            fmt::format("{} does not divide the number of ranks, {}", sizes, ranks), nearest_grids(config, ranks));
   }
 
-  const int64_t data = ranks / copy;
-  if (layout.zero > 0 && layout.zero_shards > 0 && data % layout.zero_shards != 0) {
+  if (!layout.shards_divide(ranks)) {
+    const int64_t data = layout.data_ranks(ranks);
     refuse("parallel.zero_shards",
            fmt::format("parallel.zero_shards = {} does not divide the number of data ranks, {} ({} over tensor {} x "
                        "pipeline {})",
