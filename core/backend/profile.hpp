@@ -1,54 +1,54 @@
 #pragma once
 
-#include <chrono>
+#include <exception>
+#include <functional>
 #include <map>
+#include <memory>
 #include <string_view>
 #include <utility>
 
-#include "core/ownership.hpp"
+#include "core/backend/operations.hpp"
+#include "core/backend/stream_clock.hpp"
 
 namespace megatrain {
 
-/// Where one thread's time goes. Each moment counts once, for the innermost open scope.
+/// Where the time of one thread, or of a GPU's stream, goes. Each moment counts once, for the innermost open scope.
 class Profile : Immovable {
  public:
   struct Entry {
-    double seconds = 0, flops = 0;
+    std::unique_ptr<StreamClock> clock;
+    double flops = 0;
   };
+
+  explicit Profile(std::function<std::unique_ptr<StreamClock>()> make_clock) : make_clock_(std::move(make_clock)) {}
 
   /// Does nothing without a profile. `label` is a literal.
   class Scope : Immovable {
    public:
-    Scope(Profile* profile, const char* label, double flops = 0) : profile_(profile) {
-      if (profile == nullptr) return;
-      Entry& entry = profile->entries_[label];
-      entry.flops += flops;
-      outer_ = profile->turn_to(&entry);
-    }
-    ~Scope() {
-      if (profile_ != nullptr) profile_->turn_to(outer_);
+    Scope(Profile* profile, const char* label, double flops = 0)
+        : profile_(profile),
+          outer_(profile != nullptr ? profile->turn_to(profile->clock_for(label, flops)) : nullptr) {}
+    Scope(Profile* profile, const Gemm& gemm);
+    /// A GPU that has failed cannot mark a time either.
+    ~Scope() noexcept(false) {
+      if (profile_ != nullptr && std::uncaught_exceptions() == 0) profile_->turn_to(outer_);
     }
 
    private:
     Profile* profile_;
-    Entry* outer_ = nullptr;
+    StreamClock* outer_;
   };
 
   const std::map<std::string_view, Entry>& entries() const { return entries_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  StreamClock* clock_for(const char* label, double flops);
+  /// Gives the clock that was running.
+  StreamClock* turn_to(StreamClock* next);
 
-  Entry* turn_to(Entry* next) {
-    const Clock::time_point now = Clock::now();
-    if (current_ != nullptr) current_->seconds += std::chrono::duration<double>(now - since_).count();
-    since_ = now;
-    return std::exchange(current_, next);
-  }
-
+  std::function<std::unique_ptr<StreamClock>()> make_clock_;
   std::map<std::string_view, Entry> entries_;
-  Entry* current_ = nullptr;
-  Clock::time_point since_;
+  StreamClock* current_ = nullptr;
 };
 
 }  // namespace megatrain

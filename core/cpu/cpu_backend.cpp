@@ -32,8 +32,7 @@ class HostStream final : public Stream {
       : Stream(Device::cpu), in_task_(in_task), gemm_(memory, in_task), scratch_(memory) {}
 
   void gemm(const Gemm& gemm) override {
-    const Profile::Scope scope(profile(), label_of(gemm),
-                               in_task_ ? 0 : 2 * static_cast<double>(gemm.c.size() * gemm.k()));
+    const auto scope = in_task_ ? Profile::Scope(profile(), "gemm_attention") : Profile::Scope(profile(), gemm);
     gemm_.run(*this, gemm);
   }
   void copy(const void* from, void* to, int64_t bytes) override {
@@ -49,11 +48,6 @@ class HostStream final : public Stream {
   void* scratch(int64_t bytes) override { return scratch_.reserve(bytes); }
 
  private:
-  const char* label_of(const Gemm& gemm) const {
-    if (in_task_) return "gemm_attention";
-    return gemm.transpose_a ? "gemm_weight_gradient" : gemm.transpose_b ? "gemm_forward" : "gemm_input_gradient";
-  }
-
   bool in_task_;
   CpuGemm gemm_;
   GrowingBuffer scratch_;

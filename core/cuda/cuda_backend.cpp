@@ -3,6 +3,7 @@
 #include <cstring>
 #include <thread>
 
+#include "core/backend/profile.hpp"
 #include "core/cuda/cublas_gemm.hpp"
 #include "core/cuda/fused_attention.hpp"
 #include "core/cuda/runtime.hpp"
@@ -72,21 +73,29 @@ class CudaBackend final : public Backend {
 
   void gemm(const Gemm& gemm) override {
     keep_queue_short();
+    const Profile::Scope scope(profile(), gemm);
     gemm_->run(gemm);
   }
   void copy(const void* from, void* to, int64_t bytes) override {
     if (bytes == 0) return;
     if (is_pageable(from) || is_pageable(to)) synchronize();  // or the copy itself would block
+    const Profile::Scope scope(profile(), "copy");
     check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle()), "cudaMemcpyAsync");
   }
   void zero(const Tensor& tensor) override {
-    if (tensor.bytes() > 0) check_cuda(cudaMemsetAsync(tensor.data, 0, tensor.bytes(), handle()), "cudaMemsetAsync");
+    if (tensor.bytes() == 0) return;
+    const Profile::Scope scope(profile(), "zero");
+    check_cuda(cudaMemsetAsync(tensor.data, 0, tensor.bytes(), handle()), "cudaMemsetAsync");
   }
   void synchronize() override { wait_for(marks_.add(handle())); }
   void* scratch(int64_t bytes) override { return scratch_.reserve(bytes); }
 
-  void attention(const Attention& attention) override { attention_->forward(attention); }
+  void attention(const Attention& attention) override {
+    const Profile::Scope scope(profile(), "attention");
+    attention_->forward(attention);
+  }
   void attention_backward(const Attention& attention, const AttentionGradients& gradients) override {
+    const Profile::Scope scope(profile(), "attention_backward");
     attention_->backward(attention, gradients);
   }
   /// Large, as each tile costs several launches.
@@ -172,6 +181,7 @@ class CudaSideStream final : public SideStream {
   }
   Ticket mark() override { return {marks_.add(handle())}; }
   void hold_back(Stream& stream, Ticket ticket) override {
+    const Profile::Scope scope(stream.profile(), "communication");
     check_cuda(cudaStreamWaitEvent(handle_of(stream), marks_.at(ticket.number), 0), "cudaStreamWaitEvent");
   }
   void watch(std::function<void()> check) override { backend_.watch(this, std::move(check)); }

@@ -47,7 +47,7 @@ std::vector<Key> run_keys(Config& c) {
     {"run.skip_steps", integer(c.run.skip_steps, 0, 1'000'000'000), "0", nothing,
      "On rewinding, pass over the data of this many steps."},
     {"run.profile", boolean(c.run.profile), "false", nothing,
-     "At the end, list where rank 0's steps spent their time, by kernel. For CPUs only."},
+     "At the end, list where rank 0's steps spent their time, by kernel."},
   };
   // clang-format on
 }
