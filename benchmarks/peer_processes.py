@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 from processes import TCMALLOC
@@ -27,10 +28,9 @@ class PeerRun:
     meeting_place: Path  # a file that the processes make
 
 
-@dataclass
-class PeerResult:
-    seconds: list[float]  # of each step
-    peak_bytes: int
+class Steps(NamedTuple):
+    seconds: list[float]  # of each
+    peak_bytes: int  # resident on the host
 
 
 def version_in_child() -> str:
@@ -47,17 +47,17 @@ def start_server() -> str:
         return pool.submit(version_in_child).result() + (" and tcmalloc" if TCMALLOC else "")
 
 
-def train_in_child(run: PeerRun, rank: int) -> PeerResult:
+def train_in_child(run: PeerRun, rank: int) -> Steps:
     import pytorch_peer
 
     return pytorch_peer.train(run, rank)
 
 
-def run_peer(run: PeerRun) -> PeerResult:
+def run_peer(run: PeerRun) -> Steps:
     """The memory is summed over the processes. A fork's lacks the pages of libraries that only the imports read.
     Compiling takes far longer than those, so there the process starts afresh."""
     context = multiprocessing.get_context("spawn") if run.compiled else FROM_SERVER
     run.meeting_place.unlink(missing_ok=True)
     with mock.patch.dict(os.environ, SETTINGS), ProcessPoolExecutor(run.processes, context) as pool:
         results = list(pool.map(train_in_child, [run] * run.processes, range(run.processes)))
-    return PeerResult(results[0].seconds, sum(result.peak_bytes for result in results))
+    return Steps(results[0].seconds, sum(result.peak_bytes for result in results))

@@ -5,12 +5,27 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
 TCMALLOC = ctypes.util.find_library("tcmalloc_minimal")  # PyTorch is both faster and smaller on it
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"} if os.geteuid() == 0 else {}
+
+Result = TypeVar("Result")
+
+
+def with_gpu_memory(work: Callable[[], Result]) -> tuple[Result, int]:
+    """Also gives the most bytes that were in use on the first GPU meanwhile, by all processes."""
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=200"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:
+        try:
+            result = work()
+        finally:
+            watcher.terminate()
+        return result, 2**20 * max(map(int, watcher.communicate()[0].split()))
 
 
 def run_together(commands: list[list[str]], settings: dict[str, str] | None = None) -> tuple[str, int]:

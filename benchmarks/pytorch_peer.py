@@ -14,7 +14,7 @@ import transformers
 from torch import nn
 
 from peer_models import MicroBatch, SummedLoss
-from peer_processes import PeerResult, PeerRun
+from peer_processes import PeerRun, Steps
 from workloads import NO_LABEL, Sample
 
 PAD = 1
@@ -59,10 +59,11 @@ def own_share(samples: list[Sample], rank: int, processes: int) -> list[Sample]:
     return shares[rank]
 
 
-def train(run: PeerRun, rank: int) -> PeerResult:
+def train(run: PeerRun, rank: int) -> Steps:
     torch.set_num_threads(run.threads)
     transformers.logging.set_verbosity_error()
-    model: nn.Module = SummedLoss(run.workload, run.compiled).to(run.device).train()
+    with torch.device(run.device):
+        model: nn.Module = SummedLoss(run.workload, run.compiled).train()
     without_sync = contextlib.nullcontext
     if run.processes > 1:
         dist.init_process_group("gloo", run.meeting_place.as_uri(), rank=rank, world_size=run.processes)
@@ -85,4 +86,4 @@ def train(run: PeerRun, rank: int) -> PeerResult:
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    return PeerResult(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return Steps(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

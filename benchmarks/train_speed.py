@@ -9,11 +9,12 @@ import shutil
 import sys
 import tempfile
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from peer_processes import PeerRun, run_peer, start_server
-from processes import AS_ROOT, CORES, REPOSITORY, run_together
+from peer_processes import PeerRun, Steps, run_peer, start_server
+from processes import AS_ROOT, CORES, REPOSITORY, run_together, with_gpu_memory
 from workloads import HEADLINE, WIDE, WORKLOADS
 
 GROUPS = {"headline": list(HEADLINE), "wide": list(WIDE)}
@@ -59,12 +60,19 @@ class Comparison:
         self.tokens = sum(len(sample["input"]) + len(sample.get("source", [])) for sample in self.timed)
         self.modes = [mode for mode in args.modes if mode != "per-core" or 1 < CORES <= sequences]
 
-    def timing(self, name: str, seconds: list[float], peak_bytes: int) -> Timing:
+    def timing(self, name: str, train: Callable[[], Steps]) -> Timing:
+        if self.args.device == "cpu":
+            seconds, peak_bytes = train()
+        else:
+            (seconds, _), peak_bytes = with_gpu_memory(train)
         speed = self.tokens / sum(seconds[self.args.warmup :])
         say(f"{self.name} in {self.precision}, {name}: {speed:,.0f} tokens/s, {peak_bytes / 2**20:,.0f} MiB")
         return Timing(name, speed, peak_bytes)
 
     def time_megatrain(self, ranks: int) -> Timing:
+        return self.timing("megatrain" if ranks == 1 else f"megatrain on {ranks} ranks", lambda: self.train(ranks))
+
+    def train(self, ranks: int) -> Steps:
         run = self.folder / "run"
         shutil.rmtree(run, ignore_errors=True)
         launcher = ["mpirun", "--oversubscribe", "-n", str(ranks)] if ranks > 1 else []
@@ -74,24 +82,22 @@ class Comparison:
         if profile:
             say((run / "log.txt").read_text())
         seconds = [json.loads(line)["seconds"] for line in (run / "metrics.jsonl").read_text().splitlines()]
-        return self.timing("megatrain" if ranks == 1 else f"megatrain on {ranks} ranks", seconds, peak)
+        return Steps(seconds, peak)
 
     def time_peer(self, mode: str, micro_tokens: int) -> Timing:
         processes = CORES if mode == "per-core" else 1
-        result = run_peer(
-            PeerRun(
-                self.workload,
-                self.steps,
-                self.precision,
-                self.args.device,
-                micro_tokens,
-                compiled=mode == "compiled",
-                processes=processes,
-                threads=CORES // processes,
-                meeting_place=self.folder / "store",
-            )
+        run = PeerRun(
+            self.workload,
+            self.steps,
+            self.precision,
+            self.args.device,
+            micro_tokens,
+            compiled=mode == "compiled",
+            processes=processes,
+            threads=CORES // processes,
+            meeting_place=self.folder / "store",
         )
-        return self.timing(f"{mode}, {micro_tokens}", result.seconds, result.peak_bytes)
+        return self.timing(f"{mode}, {micro_tokens}", lambda: run_peer(run))
 
     def limit(self) -> float:
         """Tokens a second, if the arithmetic ran at a large GEMM's rate and the optimizer at the memory's."""

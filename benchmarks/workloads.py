@@ -56,8 +56,8 @@ class Workload:
         """Summed over a sample's queries."""
         if self.masked:
             return rows * rows
-        window = LOCAL_WINDOW if self.family == "gpt_neo" and layer % 2 else rows
-        return sum(min(row + 1, window) for row in range(rows))
+        window = min(LOCAL_WINDOW, rows) if self.family == "gpt_neo" and layer % 2 else rows
+        return window * (window + 1) // 2 + (rows - window) * window
 
     def training_flops(self, sample: Sample) -> int:
         """The GEMM and attention arithmetic of one sample's forward and backward passes. Nothing is recomputed, and
