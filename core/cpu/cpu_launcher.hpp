@@ -16,10 +16,10 @@ namespace megatrain::cpu_kernels {
 
 constexpr Device device = Device::cpu;
 
-template <class Body>
+template <bool whole = false, class Body>
 void for_each_row(const char* label, Stream& stream, int64_t rows, const Body& body) {
   const Profile::Scope scope(stream.profile(), label);
-  run_on_threads(label, rows, body);
+  run_on_threads<whole>(label, rows, body);
 }
 
 }  // namespace megatrain::cpu_kernels

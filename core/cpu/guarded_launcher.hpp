@@ -10,10 +10,10 @@ namespace megatrain::guarded_kernels {
 
 constexpr Device device = Device::guarded;
 
-template <class Body>
+template <bool whole = false, class Body>
 void for_each_row(const char* label, Stream& stream, int64_t rows, const Body& body) {
   const DeviceAccess access(stream);
-  run_on_threads(label, rows, body);
+  run_on_threads<whole>(label, rows, body);
 }
 
 }  // namespace megatrain::guarded_kernels

@@ -47,7 +47,7 @@ KERNEL_FUNCTION Gate gate_at(Pack x) {
 template <class T, Activation kind>
 void apply(Stream& stream, const Activate& k) {
   for_each_row(
-      "activate", stream, k.input.rows, KERNEL(Row row) {
+      "activate", stream, k.input.rows, {k.input, k.output}, KERNEL(Row row) {
         const T* input = k.input.row<T>(row.index);
         T* output = k.output.row<T>(row.index);
         row.each(k.output.cols, [&](Lanes at) {
@@ -61,20 +61,17 @@ void apply(Stream& stream, const Activate& k) {
 template <class T, Activation kind>
 void apply(Stream& stream, const ActivateBackward& k) {
   for_each_row(
-      "activate_backward", stream, k.input.rows, KERNEL(Row row) {
+      "activate_backward", stream, k.input.rows, {k.input, k.d_output, k.d_input}, KERNEL(Row row) {
         const int64_t width = k.d_output.cols;
         const T* input = k.input.row<T>(row.index);
         const T* d_output = k.d_output.row<T>(row.index);
         T* d_input = k.d_input.row<T>(row.index);
         row.each(width, [&](Lanes at) {
-          const Pack x = load(input, at);
+          const Pack x = load(input, at), d_y = load(d_output, at);
+          const Pack factor = kind == Activation::swiglu ? load(input + width, at) : Pack(1.0F);
           const Gate gate = gate_at<kind>(x);
-          Pack d_y = load(d_output, at);
-          if (kind == Activation::swiglu) {
-            store(d_input + width, at, d_y * x * gate.value);
-            d_y = d_y * load(input + width, at);
-          }
-          store(d_input, at, d_y * gate.derivative_at(x));
+          if (kind == Activation::swiglu) store(d_input + width, at, d_y * x * gate.value);
+          store(d_input, at, d_y * factor * gate.derivative_at(x));
         });
       });
 }

@@ -38,16 +38,23 @@ KERNEL_FUNCTION Pack operator*(Pack a, Pack b) LANEWISE(a.lanes[i] * b.lanes[i])
 KERNEL_FUNCTION Pack operator/(Pack a, Pack b) LANEWISE(a.lanes[i] / b.lanes[i])
 KERNEL_FUNCTION Pack fma(Pack a, Pack b, Pack c) LANEWISE(fmaf(a.lanes[i], b.lanes[i], c.lanes[i]))
 #ifdef __CUDA_ARCH__
-// Within 2 units in the last place. An exact division calls a subroutine, around which registers spill.
-KERNEL_FUNCTION Pack inverse_of(Pack x) LANEWISE(__fdividef(1.0F, x.lanes[i]))
+// One instruction each, within 2 units in the last place. CUDA's own functions take four, to keep subnormal numbers.
+KERNEL_FUNCTION Pack inverse_of(Pack x) {
+  for (float& lane : x.lanes) asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(lane));
+  return x;
+}
+KERNEL_FUNCTION Pack exp2(Pack x) {
+  for (float& lane : x.lanes) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(lane));
+  return x;
+}
 #else
 KERNEL_FUNCTION Pack inverse_of(Pack x) LANEWISE(1.0F / x.lanes[i])
+KERNEL_FUNCTION Pack exp2(Pack x) LANEWISE(exp2f(x.lanes[i]))
 #endif
 KERNEL_FUNCTION Pack max(Pack a, Pack b) LANEWISE(fmaxf(a.lanes[i], b.lanes[i]))
 KERNEL_FUNCTION Pack abs(Pack x) LANEWISE(fabsf(x.lanes[i]))
 KERNEL_FUNCTION Pack sqrt(Pack x) LANEWISE(sqrtf(x.lanes[i]))
 KERNEL_FUNCTION Pack log(Pack x) LANEWISE(logf(x.lanes[i]))
-KERNEL_FUNCTION Pack exp2(Pack x) LANEWISE(exp2f(x.lanes[i]))
 KERNEL_FUNCTION Pack where_negative(Pack x, Pack then, Pack otherwise)
     LANEWISE(x.lanes[i] < 0 ? then.lanes[i] : otherwise.lanes[i])
 /// `x` in the lanes whose bit is set, and `otherwise` in the rest.
@@ -85,7 +92,7 @@ struct alignas(16) Stored {
 };
 
 KERNEL_FUNCTION bool is_stored_pack(const void* address, Lanes at) {
-  return at.count == pack_size && reinterpret_cast<uintptr_t>(address) % 16 == 0;
+  return at.whole || (at.count == pack_size && reinterpret_cast<uintptr_t>(address) % 16 == 0);
 }
 
 template <class T>

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+
 #include "core/kernels/row.hpp"
 
+// Sums over rows. Blocks of rows are summed apart and then in a fixed order, so no atomics are needed.
 namespace megatrain::KERNEL_NAMESPACE {
 
 /// Columns that one Row takes where the work is too few rows to share: a pack a thread on a GPU.
@@ -11,40 +14,75 @@ constexpr int64_t strip_width = RowThreads::count == 1 ? 1024 : RowThreads::coun
 template <class Body>
 KERNEL_FUNCTION void each_in_strip(Row row, int64_t strip, int64_t width, const Body& body) {
   const Range columns = Range{0, width}.chunk(strip, int64_t{strip_width});
-  row.each(columns.count, [&](Lanes at) { body(Lanes{static_cast<int>(columns.first) + at.first, at.count}); });
+  row.each(columns.count, [&](Lanes at) {
+    at.first += static_cast<int>(columns.first);
+    body(at);
+  });
 }
 
-/// sums += term(r, at) over all rows r. Blocks of rows are summed apart and then in order, so no atomics are needed.
-template <class Term>
-void add_column_sums(const char* label, Stream& stream, int64_t rows, const Tensor& sums, const Term& term) {
-  constexpr int64_t block_rows = 64;
-  constexpr int64_t rows_at_once = 8;  // a CPU's prefetcher follows this many, but not a whole block
-  const int64_t width = sums.cols;
-  const int64_t strips = ceil_div(width, strip_width);
-  const int64_t blocks = ceil_div(rows, block_rows);
-  const Tensor partial{stream.scratch(blocks * width * size_of(DType::fp32)), DType::fp32, blocks, width};
+constexpr int64_t summed_rows = 64;  ///< in a block
 
+/// Row b of each of `blocks`, which are fp32, = the sum of that pack of `term(r, at)` over the rows r of block b.
+/// The term loads and stores only in `tensors`.
+template <size_t n, class Term>
+void sum_blocks(const char* label, Stream& stream, int64_t rows, const std::array<Tensor, n>& blocks,
+                std::initializer_list<Tensor> tensors, const Term& term) {
+  // A CPU's prefetcher follows 8 rows, but not a whole block.
+  constexpr int rows_at_once = RowThreads::count == 1 ? 8 : summed_rows;
+  const int64_t width = blocks[0].cols;
+  const auto strips = static_cast<int>(ceil_div(width, strip_width));
   for_each_row(
-      label, stream, blocks * strips, KERNEL(Row row) {
-        const Range block = Range{0, rows}.chunk(row.index / strips, block_rows);
-        float* out = partial.row<float>(row.index / strips);
+      label, stream, blocks[0].rows * strips, tensors, KERNEL(Row row) {
+        const int index = static_cast<int>(row.index) / strips;
+        const Range block = Range{0, rows}.chunk(index, int64_t{summed_rows});
         for (int64_t first = block.first; first < block.end(); first += rows_at_once) {
-          const int64_t end = std::min(first + rows_at_once, block.end());
-          each_in_strip(row, row.index % strips, width, [&](Lanes at) {
-            Pack sum = first == block.first ? Pack(0.0F) : load(out, at);
-            for (int64_t r = first; r < end; ++r) sum = sum + term(r, at);
-            store(out, at, sum);
+          const auto count = static_cast<int>(std::min(int64_t{rows_at_once}, block.end() - first));
+          each_in_strip(row, row.index - index * strips, width, [&](Lanes at) {
+            std::array<Pack, n> sums;
+            for (size_t i = 0; i < n; ++i)
+              sums[i] = first == block.first ? Pack(0.0F) : load(blocks[i].template row<float>(index), at);
+            UNROLL(8)
+            for (int r = 0; r < count; ++r) {
+              const std::array<Pack, n> terms = term(first + r, at);
+              for (size_t i = 0; i < n; ++i) sums[i] = sums[i] + terms[i];
+            }
+            for (size_t i = 0; i < n; ++i) store(blocks[i].template row<float>(index), at, sums[i]);
           });
         }
       });
+}
+
+/// Each of `sums` += the rows of its `blocks`. There are few columns for a GPU, so a warp's threads share the rows.
+template <size_t n>
+void add_blocks(const char* label, Stream& stream, const std::array<Tensor, n>& blocks,
+                const std::array<Tensor, n>& sums) {
+  const auto width = static_cast<int>(sums[0].cols);
+  const auto packs = static_cast<int>(ceil_div(width, pack_size));
   for_each_row(
-      label, stream, strips, KERNEL(Row row) {
-        each_in_strip(row, row.index, width, [&](Lanes at) {
-          Pack sum(0.0F);
-          for (int64_t block = 0; block < blocks; ++block) sum = sum + load(partial.row<float>(block), at);
-          store(sums.as<float>(), at, load(sums.as<float>(), at) + sum);
-        });
+      label, stream, n * packs, {blocks.front(), blocks.back(), sums.front(), sums.back()}, KERNEL(Row row) {
+        const int which = static_cast<int>(row.index) / packs;
+        const Lanes at = row.pack((static_cast<int>(row.index) - which * packs) * pack_size, width);
+        Pack sum(0.0F);
+        UNROLL(8)
+        for (int block = RowThreads::rank(); block < blocks[0].rows; block += RowThreads::count)
+          sum = sum + load(blocks[which].template row<float>(block), at);
+        sum = RowThreads::sum(sum);
+        float* total = sums[which].template as<float>();
+        if (Row::leads()) store(total, at, load(total, at) + sum);
       });
+}
+
+/// Each of `sums` += the sum of that pack of `term(r, at)` over all rows r.
+template <size_t n, class Term>
+void add_column_sums(const char* label, Stream& stream, int64_t rows, const std::array<Tensor, n>& sums,
+                     std::initializer_list<Tensor> tensors, const Term& term) {
+  static_assert(n <= 2);
+  const int64_t count = ceil_div(rows, summed_rows), width = sums[0].cols;
+  const Tensor all{stream.scratch(n * count * width * size_of(DType::fp32)), DType::fp32, int64_t{n} * count, width};
+  std::array<Tensor, n> blocks;
+  for (size_t i = 0; i < n; ++i) blocks[i] = all.row_range({static_cast<int64_t>(i) * count, count});
+  sum_blocks(label, stream, rows, blocks, tensors, term);
+  add_blocks(label, stream, blocks, sums);
 }
 
 }  // namespace megatrain::KERNEL_NAMESPACE

@@ -10,7 +10,7 @@ void convert_rows(Stream& stream, const Convert& k) {
   constexpr int64_t span = 8192;  // a parameter is one long row
   const int64_t spans = ceil_div(k.from.cols, span);
   for_each_row(
-      "convert", stream, k.from.rows * spans, KERNEL(Row row) {
+      "convert", stream, k.from.rows * spans, {k.from, k.to}, KERNEL(Row row) {
         const Range columns = Range{0, k.from.cols}.chunk(row.index % spans, span);
         const From* from = k.from.row<From>(row.index / spans) + columns.first;
         To* to = k.to.row<To>(row.index / spans) + columns.first;
@@ -26,7 +26,7 @@ void convert(Stream& stream, const Convert& k) {
 template <class T>
 void add_residual(Stream& stream, const AddResidual& k) {
   for_each_row(
-      "add_residual", stream, k.branch.rows, KERNEL(Row row) {
+      "add_residual", stream, k.branch.rows, {k.branch, k.bias, k.residual, k.output}, KERNEL(Row row) {
         const T* branch = k.branch.row<T>(row.index);
         const T* bias = row_if_any<T>(k.bias, 0);
         const T* residual = row_if_any<T>(k.residual, row.index);
@@ -46,7 +46,8 @@ void add_residual(Stream& stream, const AddResidual& k) {
 template <class T>
 void sum_columns(Stream& stream, const AddColumnSums& k) {
   add_column_sums(
-      "column_sums", stream, k.input.rows, k.sums, KERNEL(int64_t r, Lanes at) { return load(k.input.row<T>(r), at); });
+      "column_sums", stream, k.input.rows, std::array{k.sums}, {k.input},
+      KERNEL(int64_t r, Lanes at) { return std::array{load(k.input.row<T>(r), at)}; });
 }
 
 template <class T>
@@ -58,12 +59,12 @@ void rotate(Stream& stream, const Rotate& k) {
   const int across = std::min(static_cast<int>(ceil_div(half, pack_size)), int{RowThreads::count});
   const int down = RowThreads::count / across;
   for_each_row(
-      "rotate", stream, k.heads.rows, KERNEL(Row row) {
+      "rotate", stream, k.heads.rows, {k.heads, k.table.column_range({half, half})}, KERNEL(Row row) {
         if (RowThreads::rank() >= across * down) return;
         const float* cosines = k.table.row<float>(k.positions.as<int32_t>()[row.index]);
         T* values = k.heads.row<T>(row.index);
         for (int first = RowThreads::rank() % across * pack_size; first < half; first += across * pack_size) {
-          const Lanes at = Lanes{first, pack_size}.before(half);
+          const Lanes at = row.pack(first, half);
           const Pack cosine = load(cosines, at);
           const Pack sine = load(cosines + half, at) * Pack(k.inverse ? -1.0F : 1.0F);
           // Every other head, twice: a load waits for the last short store if their whole registers would overlap.

@@ -9,6 +9,7 @@ namespace megatrain {
 struct Lanes {
   int first;
   int count;
+  bool whole = false;  ///< known to be a full pack on a 16-byte boundary, in every row that is read or written at it
 
   /// Those of them that come before column `end`; there may be none.
   KERNEL_FUNCTION Lanes before(int end) const {

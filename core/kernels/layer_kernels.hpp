@@ -43,10 +43,10 @@ struct LayerNormBackward {
   DECLARE_KERNEL;
 };
 
-/// d_gain += the column sums of d_output times the normalised input.
-struct LayerNormGainGradient {
+/// d_gain += the column sums of d_output times the normalised input, and d_bias += those of d_output.
+struct LayerNormGradients {
   Tensor input{}, statistics{}, d_output{};
-  Tensor d_gain{};  ///< fp32 [width]
+  Tensor d_gain{}, d_bias{};  ///< fp32 [width]; RMSNorm has no d_bias
   DECLARE_KERNEL;
 };
 

@@ -14,7 +14,7 @@ void layer_norm(Stream& stream, const LayerNorm& k) {
   const int64_t width = k.input.cols;
   const auto count = static_cast<float>(width);
   for_each_row(
-      "layer_norm", stream, k.input.rows, KERNEL(Row row) {
+      "layer_norm", stream, k.input.rows, {k.input, k.gain, k.bias, k.output}, KERNEL(Row row) {
         const T* input = k.input.row<T>(row.index);
         T* output = k.output.row<T>(row.index);
         const T* bias = row_if_any<T>(k.bias, 0);
@@ -39,7 +39,7 @@ void layer_norm_backward(Stream& stream, const LayerNormBackward& k) {
   const int64_t width = k.input.cols;
   const auto count = static_cast<float>(width);
   for_each_row(
-      "layer_norm_backward", stream, k.input.rows, KERNEL(Row row) {
+      "layer_norm_backward", stream, k.input.rows, {k.input, k.gain, k.d_output, k.d_skip, k.d_input}, KERNEL(Row row) {
         const T* input = k.input.row<T>(row.index);
         const T* d_output = k.d_output.row<T>(row.index);
         const T* d_skip = row_if_any<T>(k.d_skip, row.index);
@@ -57,18 +57,27 @@ void layer_norm_backward(Stream& stream, const LayerNormBackward& k) {
       });
 }
 
-template <class T>
-void gain_gradient(Stream& stream, const LayerNormGainGradient& k) {
+template <class T, size_t n>
+void add_gradients(Stream& stream, const LayerNormGradients& k, const std::array<Tensor, n>& gradients) {
   add_column_sums(
-      "layer_norm_gain_gradient", stream, k.input.rows, k.d_gain, KERNEL(int64_t r, Lanes at) {
-        return load(k.d_output.row<T>(r), at) * normalized(k.input.row<T>(r), k.statistics.row<float>(r), at);
+      "layer_norm_gradients", stream, k.input.rows, gradients, {k.input, k.d_output}, KERNEL(int64_t r, Lanes at) {
+        std::array<Pack, n> terms;
+        terms.back() = load(k.d_output.row<T>(r), at);
+        terms.front() = terms.back() * normalized(k.input.row<T>(r), k.statistics.row<float>(r), at);
+        return terms;
       });
+}
+
+template <class T>
+void layer_norm_gradients(Stream& stream, const LayerNormGradients& k) {
+  if (k.d_bias) return add_gradients<T>(stream, k, std::array{k.d_gain, k.d_bias});
+  add_gradients<T>(stream, k, std::array{k.d_gain});
 }
 
 }  // namespace KERNEL_NAMESPACE
 
 DEFINE_KERNEL(LayerNorm, layer_norm, input.dtype);
 DEFINE_KERNEL(LayerNormBackward, layer_norm_backward, input.dtype);
-DEFINE_KERNEL(LayerNormGainGradient, gain_gradient, input.dtype);
+DEFINE_KERNEL(LayerNormGradients, layer_norm_gradients, input.dtype);
 
 }  // namespace megatrain

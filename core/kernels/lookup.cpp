@@ -29,13 +29,14 @@ template <class T>
 void embed_backward(Stream& stream, const EmbedBackward& k) {
   const int64_t strips = ceil_div(k.d_output.cols, strip_width);
   for_each_row(
-      "embed_backward", stream, k.groups.keys.cols * strips, KERNEL(Row row) {
+      "embed_backward", stream, k.groups.keys.cols * strips, {k.d_output, k.d_table}, KERNEL(Row row) {
         const int64_t group = row.index / strips;
-        const int32_t* starts = k.groups.starts.as<int32_t>() + group;
+        const int32_t first = k.groups.starts.as<int32_t>()[group], end = k.groups.starts.as<int32_t>()[group + 1];
         float* d_table = k.d_table.row<float>(k.groups.keys.as<int32_t>()[group]);
         each_in_strip(row, row.index % strips, k.d_output.cols, [&](Lanes at) {
           Pack sum(0.0F);
-          for (int32_t i = starts[0]; i < starts[1]; ++i) {
+          UNROLL(8)
+          for (int32_t i = first; i < end; ++i) {
             const int32_t r = k.groups.rows.as<int32_t>()[i];
             sum = fma(load(k.d_output.row<T>(r), at), Pack(k.scales ? k.scales.as<float>()[r] : 1.0F), sum);
           }

@@ -19,7 +19,8 @@ KERNEL_FUNCTION LogitSummary join(LogitSummary a, LogitSummary b) {
 template <class T>
 void summarize_logits(Stream& stream, const SummarizeLogits& k) {
   for_each_row(
-      "summarize_logits", stream, k.logits.rows, KERNEL(Row row) {
+      "summarize_logits", stream, k.logits.rows,
+      {k.logits.column_range({0, k.tile.classes.count}), k.bias, k.tile.weights}, KERNEL(Row row) {
         const int64_t classes = k.tile.classes.count;
         const float* logits = k.logits.row<float>(row.index);
         const T* bias = row_if_any<T>(k.bias, 0);
@@ -58,7 +59,7 @@ void finish_loss(Stream& stream, const FinishLoss& k) {
 template <class T>
 void logit_gradient(Stream& stream, const LogitGradient& k) {
   for_each_row(
-      "logit_gradient", stream, k.tile.weights.rows, KERNEL(Row row) {
+      "logit_gradient", stream, k.tile.weights.rows, {k.tile.weights}, KERNEL(Row row) {
         T* weights = k.tile.weights.row<T>(row.index);
         const int32_t label = k.tile.labels.as<int32_t>()[row.index];
         const LogitSummary all = k.summaries.as<LogitSummary>()[row.index];

@@ -4,6 +4,7 @@
 // launcher in KERNEL_LAUNCHER. The launcher supplies Pack, Row's threads, KERNEL and for_each_row.
 #include KERNEL_LAUNCHER
 
+#include <algorithm>
 #include <cmath>
 #include <type_traits>
 
@@ -22,14 +23,20 @@ KERNEL_FUNCTION Pack within(Lanes at, Pack x, float otherwise = 0.0F) {
 /// columns in every loop over a row, so it may read back what it stored.
 struct Row {
   int64_t index;
+  bool whole = false;  ///< a constant: all its packs are `Lanes::whole`
+
+  /// The pack that starts at column `first` of `width`.
+  KERNEL_FUNCTION Lanes pack(int first, int width) const {
+    return whole ? Lanes{first, pack_size, true} : Lanes{first, pack_size}.before(width);
+  }
 
   /// Calls `body(Lanes)` for each pack of `width` columns.
   template <class Body>
   KERNEL_FUNCTION void each(int64_t width, const Body& body) const {
     const int end = static_cast<int>(width);
     int first = RowThreads::rank() * pack_size;
-    for (; first + pack_size <= end; first += RowThreads::count * pack_size) body(Lanes{first, pack_size});
-    if (first < end) body(Lanes{first, end - first});
+    for (; first + pack_size <= end; first += RowThreads::count * pack_size) body(Lanes{first, pack_size, whole});
+    if (!whole && first < end) body(Lanes{first, end - first});
   }
 
   /// As `each`, and gives the sum of the packs that `body` returns.
@@ -50,6 +57,21 @@ struct Row {
   /// Whether this is the thread that stores the row's scalars. They may overwrite only what was read before a `sum`.
   KERNEL_FUNCTION static bool leads() { return RowThreads::rank() == 0; }
 };
+
+/// `for_each_row` for a body that loads and stores only in these tensors, any of which may be absent. Where they hold
+/// nothing but whole packs, as in every common model, a GPU runs a copy of the body that checks no address and so can
+/// overlap its loads.
+template <class Body>
+void for_each_row(const char* label, Stream& stream, int64_t rows, std::initializer_list<Tensor> tensors,
+                  const Body& body) {
+  if constexpr (device != Device::cpu) {
+    const auto has_whole_packs = [](const Tensor& tensor) {
+      return (tensor.cols | tensor.stride) % pack_size == 0 && reinterpret_cast<uintptr_t>(tensor.data) % 16 == 0;
+    };
+    if (std::ranges::all_of(tensors, has_whole_packs)) return for_each_row<true>(label, stream, rows, body);
+  }
+  for_each_row(label, stream, rows, body);
+}
 
 /// A tensor's row, or null if the tensor is absent.
 template <class T>

@@ -34,8 +34,8 @@ class Norm {
   }
 
   void backward_weights(Pass& pass, const Saved& saved) const {
-    launch(pass.backend, LayerNormGainGradient{saved.x, saved.statistics, saved.d_y, gain_.gradient});
-    if (centers()) launch(pass.backend, AddColumnSums{saved.d_y, bias_->gradient});
+    launch(pass.backend, LayerNormGradients{saved.x, saved.statistics, saved.d_y, gain_.gradient,
+                                            centers() ? bias_->gradient : Tensor{}});
   }
 
  private:

@@ -23,7 +23,7 @@ KernelWork work_of(const AddResidual& k) {
 }
 KernelWork work_of(const LayerNorm& k) { return {bytes_of(k.input, k.input, k.output)}; }
 KernelWork work_of(const LayerNormBackward& k) { return {bytes_of(k.input, k.d_output, k.d_skip, k.d_input)}; }
-KernelWork work_of(const LayerNormGainGradient& k) { return {bytes_of(k.input, k.d_output)}; }
+KernelWork work_of(const LayerNormGradients& k) { return {bytes_of(k.input, k.d_output)}; }
 KernelWork work_of(const AddColumnSums& k) { return {k.input.bytes()}; }
 KernelWork work_of(const Rotate& k) { return {2 * k.heads.bytes()}; }
 KernelWork work_of(const Embed& k) { return {3 * k.output.bytes()}; }
@@ -101,7 +101,7 @@ void EffortCounter::attend(const Attention& attention, bool backward) {
 }
 
 void EffortCounter::rehearse(const std::type_info& type, const void* kernel) {
-  const KernelWork work = work_of_any<AddResidual, AddColumnSums, LayerNorm, LayerNormBackward, LayerNormGainGradient,
+  const KernelWork work = work_of_any<AddResidual, AddColumnSums, LayerNorm, LayerNormBackward, LayerNormGradients,
                                       Activate, ActivateBackward, SummarizeLogits, LogitGradient, Rotate, DropColumns,
                                       Convert, Embed, EmbedBackward, TakeRows, AddToTotal, FinishLoss>(type, kernel);
   effort_[launches] += 1;

@@ -162,10 +162,14 @@ TEST_CASE("LayerNorm and RMSNorm match their formulas, and their gradients match
                        });
               }));
 
-  const Tensor d_gain = bench.put(earlier, DType::fp32);
-  bench.run(LayerNormGainGradient{norm.input, norm.statistics, bench.put(d_y), d_gain});
+  const Tensor d_gain = bench.put(earlier, DType::fp32), d_bias = centered ? bench.put(bias, DType::fp32) : Tensor{};
+  bench.run(LayerNormGradients{norm.input, norm.statistics, bench.put(d_y), d_gain, d_bias});
   bench.check(d_gain, Matrix::of(1, width, [&](int64_t, int64_t c) {
                 return earlier(0, c) + sum(rows, [&](int64_t r) { return d_y(r, c) * unit(r, c); });
+              }));
+  if (!centered) return;
+  bench.check(d_bias, Matrix::of(1, width, [&](int64_t, int64_t c) {
+                return bias(0, c) + sum(rows, [&](int64_t r) { return d_y(r, c); });
               }));
 }
 
@@ -236,7 +240,7 @@ Matrix rotated(Bench& bench, const Matrix& heads, int64_t head_size, const Matri
 
 TEST_CASE("Rotation turns each pair of a head by its position's angle, or back", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
-  const int64_t half = GENERATE(1, 12, 35);
+  const int64_t half = GENERATE(1, 12, 16, 35);
   const bool inverse = GENERATE(false, true);
   const Matrix x = bench.random(rows, 3 * 2 * half), positions = bench.random_indices(rows, {0, 20});
   const Matrix expected = Matrix::of(rows, x.cols, [&](int64_t r, int64_t c) {
