@@ -41,41 +41,44 @@ FusedAttention::FusedAttention(Backend& backend, int gpu_capability, Notify noti
     : backend_(backend), capability_(gpu_capability), notify_(std::move(notify)) {}
 
 void FusedAttention::forward(const Attention& attention) {
-  const Graphs* graphs = graphs_for(attention);
-  if (graphs == nullptr) return tiled_attention(backend_, attention);
-  run(graphs->forward, attention, nullptr);
+  const AttentionGraph* graph = graph_for(attention, Direction::forward);
+  if (graph == nullptr) return tiled_attention(backend_, attention);
+  run(*graph, attention, nullptr);
   zero_filler(backend_, attention);
 }
 
 void FusedAttention::backward(const Attention& attention, const AttentionGradients& gradients) {
-  const Graphs* graphs = graphs_for(attention);
-  if (graphs == nullptr) return tiled_attention_backward(backend_, attention, gradients);
-  run(graphs->backward, attention, &gradients);
+  const AttentionGraph* graph = graph_for(attention, Direction::backward);
+  if (graph == nullptr) return tiled_attention_backward(backend_, attention, gradients);
+  run(*graph, attention, &gradients);
   zero_filler(backend_, attention, gradients);
 }
 
-const FusedAttention::Graphs* FusedAttention::graphs_for(const Attention& attention) {
+const AttentionGraph* FusedAttention::graph_for(const Attention& attention, Direction direction) {
   if (attention.segments.empty()) return nullptr;
   if (const std::string_view reason = unfit_for_cudnn(attention); !reason.empty()) {
     say_once(reason);
     return nullptr;
   }
   const RaggedShape shape(attention, capability_);
-  auto found = graphs_.find(shape);
-  if (found == graphs_.end()) found = graphs_.emplace(shape, build(shape)).first;
-  return found->second ? &*found->second : nullptr;
+  // The two attentions draw different dropout, so then one must serve both passes.
+  const Direction other = direction == Direction::forward ? Direction::backward : Direction::forward;
+  if (shape.dropout > 0 && find_or_build(shape, other) == nullptr) return nullptr;
+  const AttentionGraph* graph = find_or_build(shape, direction);
+  if (graph != nullptr) say_once({});
+  return graph;
 }
 
-std::optional<FusedAttention::Graphs> FusedAttention::build(const RaggedShape& shape) {
+const AttentionGraph* FusedAttention::find_or_build(const RaggedShape& shape, Direction direction) {
+  const auto [entry, is_new] = graphs_.try_emplace({shape, direction});
+  std::optional<AttentionGraph>& graph = entry->second;
   try {
-    if (!cudnn_) cudnn_.emplace(handle_of(backend_));
-    Graphs graphs{{*cudnn_, shape, Direction::forward}, {*cudnn_, shape, Direction::backward}};
-    say_once({});
-    return graphs;
+    if (is_new && !cudnn_) cudnn_.emplace(handle_of(backend_));
+    if (is_new) graph.emplace(*cudnn_, shape, direction);
   } catch (const CudnnDeclines& refusal) {
     say_once(refusal.what());
-    return std::nullopt;
   }
+  return graph ? &*graph : nullptr;
 }
 
 void FusedAttention::run(const AttentionGraph& graph, const Attention& attention, const AttentionGradients* gradients) {

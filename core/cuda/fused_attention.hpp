@@ -9,8 +9,7 @@
 
 namespace megatrain {
 
-/// Attention by cuDNN, or the tiled one where cuDNN declines. The two draw different dropout, so a shape takes the
-/// same one in both passes.
+/// Attention by cuDNN, or the tiled one where cuDNN declines.
 class FusedAttention : Immovable {
  public:
   FusedAttention(Backend& backend, int gpu_capability, Notify notify);
@@ -19,13 +18,9 @@ class FusedAttention : Immovable {
   void backward(const Attention& attention, const AttentionGradients& gradients);
 
  private:
-  struct Graphs {
-    AttentionGraph forward, backward;
-  };
-
   /// Null where the tiled attention must serve.
-  const Graphs* graphs_for(const Attention& attention);
-  std::optional<Graphs> build(const RaggedShape& shape);
+  const AttentionGraph* graph_for(const Attention& attention, Direction direction);
+  const AttentionGraph* find_or_build(const RaggedShape& shape, Direction direction);
   void run(const AttentionGraph& graph, const Attention& attention, const AttentionGradients* gradients);
   /// Without a reason, it says that cuDNN runs.
   void say_once(std::string_view why_tiled);
@@ -35,7 +30,7 @@ class FusedAttention : Immovable {
   Notify notify_;
   std::set<std::string, std::less<>> said_;
   std::optional<CudnnHandle> cudnn_;  ///< loaded by the first attention that could use it
-  std::map<RaggedShape, std::optional<Graphs>> graphs_;
+  std::map<std::pair<RaggedShape, Direction>, std::optional<AttentionGraph>> graphs_;
 };
 
 }  // namespace megatrain

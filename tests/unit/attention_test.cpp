@@ -190,6 +190,8 @@ TEST_CASE("Attention and its gradients match the textbook across tiles, and fill
                           {.lengths = {530}},
                           {.lengths = {}, .heads = 2},
                           {.lengths = {1, 150, 33}, .heads = 4, .kv_heads = 2, .size = 24, .mask = {Kind::causal}},
+                          {.lengths = {129, 1, 40}, .size = 128, .mask = {Kind::causal}},
+                          {.lengths = {3, 130}, .heads = 2, .size = 64},
                           {.lengths = {20, 300}, .heads = 2, .kv_heads = 1, .mask = {Kind::local, 37}},
                           {.lengths = {300, 9}, .mask = {Kind::chunked, 50}},
                           {.lengths = {5, 140, 1}, .key_lengths = {530, 1, 70}, .heads = 2, .size = 16},
