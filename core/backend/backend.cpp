@@ -1,8 +1,16 @@
 #include "core/backend/backend.hpp"
 
 #include "core/attention/tiled_attention.hpp"
+#include "core/kernels/layer_kernels.hpp"
 
 namespace megatrain {
+
+void Backend::gemm_plus(const Gemm& product, const Tensor& addend) {
+  Gemm plain = product;
+  plain.bias = {};
+  gemm(plain);
+  launch(*this, AddResidual{.branch = product.c, .bias = product.bias, .residual = addend, .output = product.c});
+}
 
 void Backend::attention(const Attention& attention) { tiled_attention(*this, attention); }
 

@@ -79,6 +79,9 @@ class Backend : public Stream {
   virtual void release(void* data, int64_t bytes, Memory kind) noexcept = 0;
   int64_t allocations() const { return allocations_; }
 
+  /// c = op(a) op(b) + bias + `addend`, which is like c and elsewhere. A back end may add it as it stores the product.
+  virtual void gemm_plus(const Gemm& product, const Tensor& addend);
+
   /// The tiled attention, unless the back end has a fused one.
   virtual void attention(const Attention& attention);
   virtual void attention_backward(const Attention& attention, const AttentionGradients& gradients);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "core/backend/operations.hpp"
@@ -29,6 +30,7 @@ struct ColumnMajorShape {
 struct ColumnMajorGemm {
   ColumnMajorShape shape;
   const void *a, *b, *bias;
+  const void* addend;  ///< what `accumulate` adds to the product: c, or a matrix like it
   void* c;
 };
 
@@ -39,23 +41,26 @@ inline uint32_t alignment_of(const void* data, int64_t step_bytes = 0) {
 }
 
 /// A row-major matrix is its own transpose in column-major order, so c = a b is computed as c^T = b^T a^T.
-inline ColumnMajorGemm to_column_major(const Gemm& gemm) {
+inline ColumnMajorGemm to_column_major(const Gemm& gemm, const Tensor& addend = {}) {
   const auto transpose_of = [&](const Tensor& tensor, int64_t batch_step) {
     const int64_t step = gemm.batch > 1 ? batch_step : 0;
     return ColumnMajor{tensor.dtype,  tensor.cols, tensor.rows,
                        tensor.stride, step,        alignment_of(tensor.data, step * size_of(tensor.dtype))};
   };
+  ColumnMajor c = transpose_of(gemm.c, gemm.c_step);
+  c.alignment = std::min(c.alignment, alignment_of(addend.data));
   return {.shape = {.a = transpose_of(gemm.b, gemm.b_step),
                     .b = transpose_of(gemm.a, gemm.a_step),
-                    .c = transpose_of(gemm.c, gemm.c_step),
+                    .c = c,
                     .transpose_a = gemm.transpose_b,
                     .transpose_b = gemm.transpose_a,
-                    .accumulate = gemm.accumulate,
+                    .accumulate = gemm.accumulate || addend,
                     .bias_alignment = gemm.bias ? alignment_of(gemm.bias.data) : 0,
                     .batch = gemm.batch},
           .a = gemm.b.data,
           .b = gemm.a.data,
           .bias = gemm.bias.data,
+          .addend = addend ? addend.data : gemm.c.data,
           .c = gemm.c.data};
 }
 

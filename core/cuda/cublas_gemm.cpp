@@ -33,7 +33,7 @@ CublasGemm::CublasGemm(const CublasLibrary& library, Backend& backend, cudaStrea
       workspace_(backend, DType::byte, 1, workspace_bytes),
       wide_bias_(backend) {}
 
-void CublasGemm::run(Gemm gemm) {
+void CublasGemm::run(Gemm gemm, const Tensor& addend) {
   if (gemm.c.size() == 0 || (gemm.k() == 0 && gemm.accumulate)) return;
   if (gemm.bias && gemm.bias.dtype != gemm.c.dtype) {  // the epilogue reads a bias of the output's type
     const Tensor wide{wide_bias_.reserve(gemm.n() * size_of(DType::fp32)), DType::fp32, 1, gemm.n()};
@@ -41,7 +41,7 @@ void CublasGemm::run(Gemm gemm) {
     gemm.bias = wide;
   }
 
-  const ColumnMajorGemm call = to_column_major(gemm);
+  const ColumnMajorGemm call = to_column_major(gemm, addend);
   auto found = plans_.find(call.shape);
   if (found == plans_.end()) found = plans_.emplace(call.shape, make_plan(call)).first;
   const Plan& plan = found->second;
@@ -50,7 +50,7 @@ void CublasGemm::run(Gemm gemm) {
   const float alpha = 1;
   const float beta = call.shape.accumulate ? 1 : 0;
   library_.check(library_.cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, call.a, plan.a.get(), call.b,
-                                         plan.b.get(), &beta, call.c, plan.c.get(), call.c, plan.c.get(),
+                                         plan.b.get(), &beta, call.addend, plan.c.get(), call.c, plan.c.get(),
                                          &plan.algorithm, workspace_->data, workspace_bytes, stream_),
                  "cublasLtMatmul");
 }

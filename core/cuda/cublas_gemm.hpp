@@ -39,7 +39,8 @@ class CublasGemm : Immovable {
  public:
   CublasGemm(const CublasLibrary& library, Backend& backend, cudaStream_t stream);
 
-  void run(Gemm gemm);
+  /// `addend` is that of `Backend::gemm_plus`.
+  void run(Gemm gemm, const Tensor& addend = {});
 
  private:
   template <class Handle>

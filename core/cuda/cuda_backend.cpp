@@ -71,10 +71,11 @@ class CudaBackend final : public Backend {
     if (!may_be_stuck()) kind == Memory::device ? cudaFree(data) : cudaFreeHost(data);
   }
 
-  void gemm(const Gemm& gemm) override {
+  void gemm(const Gemm& gemm) override { gemm_plus(gemm, {}); }
+  void gemm_plus(const Gemm& product, const Tensor& addend) override {
     keep_queue_short();
-    const Profile::Scope scope(profile(), gemm);
-    gemm_->run(gemm);
+    const Profile::Scope scope(profile(), product);
+    gemm_->run(product, addend);
   }
   void copy(const void* from, void* to, int64_t bytes) override {
     if (bytes == 0) return;

@@ -25,7 +25,8 @@ Heads::Heads(const Blueprint& plan, const std::string& name, AttentionMask mask,
       dropout_(plan.dropout(plan.model.attention_dropout, name + "/weights")),
       site_(site) {}
 
-Branch Heads::forward(Pass& pass, Saved& saved, Attention attention, const Tensor& keys_and_values) const {
+Tensor Heads::forward(Pass& pass, Saved& saved, const Skip& skip, Attention attention,
+                      const Tensor& keys_and_values) const {
   attention.key = half(keys_and_values, 0);
   attention.value = half(keys_and_values, 1);
   attention.output = pass.arena->take_like(attention.query);
@@ -40,7 +41,7 @@ Branch Heads::forward(Pass& pass, Saved& saved, Attention attention, const Tenso
   const bool remembers = pass.memory != nullptr && site_ >= 0;
   remembers ? pass.memory->attend(pass, site_, attention) : pass.backend.attention(attention);
   saved.attention = attention;
-  return output_.forward(pass, saved.output, attention.output);
+  return output_.forward(pass, saved.output, attention.output, skip);
 }
 
 void Heads::backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_query,
@@ -56,11 +57,12 @@ SelfAttention::SelfAttention(const Blueprint& plan, const std::string& name, Att
       heads_(plan, name, mask, site),
       rotary_(plan.model.positions == Positions::rotary) {}
 
-Branch SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const PackedTokens& tokens) const {
+Tensor SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip,
+                              const PackedTokens& tokens) const {
   saved.positions = tokens.positions;
   const Tensor packed = projection_.forward(pass, saved.projection, x);  // [rows, queries + keys + values]
   rotate(pass, saved, packed, false);
-  return heads_.forward(pass, saved.heads,
+  return heads_.forward(pass, saved.heads, skip,
                         {.query = query(packed),
                          .segments = tokens.segments,
                          .segment_starts = tokens.segment_starts,
@@ -68,12 +70,12 @@ Branch SelfAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const P
                         keys_and_values(packed));
 }
 
-Tensor SelfAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const {
+Tensor SelfAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip) const {
   const Tensor& queries = saved.heads.attention.query;
   const Tensor d_packed = pass.arena->take(queries.dtype, queries.rows, queries.stride);
   heads_.backward_input(pass, saved.heads, d_y, query(d_packed), keys_and_values(d_packed));
   rotate(pass, saved, d_packed, true);
-  return projection_.backward_input(pass, saved.projection, d_packed);
+  return projection_.backward_input(pass, saved.projection, d_packed, d_skip);
 }
 
 void SelfAttention::backward_weights(Pass& pass, const Saved& saved) const {
@@ -90,10 +92,11 @@ CrossAttention::CrossAttention(const Blueprint& plan, const std::string& name, i
       keys_and_values_(plan, {shared_part(plan.model, name + "/key"), shared_part(plan.model, name + "/value")}),
       heads_(plan, name, {}, site) {}
 
-Branch CrossAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const Tensor& encoded) const {
+Tensor CrossAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip,
+                               const Tensor& encoded) const {
   const Tensor query = query_.forward(pass, saved.query, x);
   const Tensor keys_and_values = encoded ? keys_and_values_.forward(pass, saved.keys_and_values, encoded) : Tensor{};
-  return heads_.forward(pass, saved.heads,
+  return heads_.forward(pass, saved.heads, skip,
                         {.query = query,
                          .segments = pass.batch.cross_segments,
                          .segment_starts = pass.batch.input.segment_starts,
@@ -101,7 +104,8 @@ Branch CrossAttention::forward(Pass& pass, Saved& saved, const Tensor& x, const 
                         keys_and_values);
 }
 
-Tensor CrossAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_encoded) const {
+Tensor CrossAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip,
+                                      const Tensor& d_encoded) const {
   const Attention& attention = saved.heads.attention;
   const Tensor d_query = pass.arena->take_like(attention.query);
   const Tensor d_keys_and_values = pass.arena->take(attention.key.dtype, attention.key.rows, attention.key.stride);
@@ -111,7 +115,7 @@ Tensor CrossAttention::backward_input(Pass& pass, Saved& saved, const Tensor& d_
     const Tensor term = keys_and_values_.backward_input(pass, saved.keys_and_values, d_keys_and_values);
     launch(pass.backend, AddResidual{.branch = term, .residual = d_encoded, .output = d_encoded});
   }
-  return query_.backward_input(pass, saved.query, d_query);
+  return query_.backward_input(pass, saved.query, d_query, d_skip);
 }
 
 void CrossAttention::backward_weights(Pass& pass, const Saved& saved) const {

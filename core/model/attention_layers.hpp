@@ -19,7 +19,7 @@ class Heads {
   };
 
   /// `attention` comes with its segments and its query; `keys_and_values` lie side by side.
-  Branch forward(Pass& pass, Saved& saved, Attention attention, const Tensor& keys_and_values) const;
+  Tensor forward(Pass& pass, Saved& saved, const Skip& skip, Attention attention, const Tensor& keys_and_values) const;
   /// Fills in the last two.
   void backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_query,
                       const Tensor& d_keys_and_values) const;
@@ -50,8 +50,8 @@ class SelfAttention {
     Tensor positions;
   };
 
-  Branch forward(Pass& pass, Saved& saved, const Tensor& x, const PackedTokens& tokens) const;
-  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const;
+  Tensor forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip, const PackedTokens& tokens) const;
+  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip) const;
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:
@@ -76,9 +76,10 @@ class CrossAttention {
     Heads::Saved heads;
   };
 
-  Branch forward(Pass& pass, Saved& saved, const Tensor& x, const Tensor& encoded) const;
+  Tensor forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip, const Tensor& encoded) const;
   /// Also adds to `d_encoded`.
-  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_encoded) const;
+  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip,
+                        const Tensor& d_encoded) const;
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:

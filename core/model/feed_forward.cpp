@@ -20,20 +20,21 @@ FeedForward::FeedForward(const Blueprint& plan, const std::string& name)
       columns_(plan.own(plan.model.ffn)),
       dropout_(plan.dropout(plan.model.activation_dropout, name + "/activation")) {}
 
-Branch FeedForward::forward(Pass& pass, Saved& saved, const Tensor& x, const RowCoordinates& all_rows) const {
+Tensor FeedForward::forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip,
+                            const RowCoordinates& all_rows) const {
   saved.rows = all_rows;
   saved.before_activation = up_.forward(pass, saved.up, x);  // [rows, ffn], or twice that
   const Arena::Scope scope(pass.workspace.scratch);
   Arena& arena = pass.recompute == Recompute::selective ? pass.workspace.scratch : *pass.arena;
-  return down_.forward(pass, saved.down, activate(pass, saved, arena));
+  return down_.forward(pass, saved.down, activate(pass, saved, arena), skip);
 }
 
-Tensor FeedForward::backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const {
+Tensor FeedForward::backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip) const {
   const Tensor d_activated = down_.backward_input(pass, saved.down, d_y);
   drop(pass, saved, d_activated);
   const Tensor d_up = activation_ == Activation::swiglu ? pass.arena->take_like(saved.before_activation) : d_activated;
   launch(pass.backend, ActivateBackward{activation_, saved.before_activation, d_activated, d_up});
-  return up_.backward_input(pass, saved.up, d_up);
+  return up_.backward_input(pass, saved.up, d_up, d_skip);
 }
 
 void FeedForward::backward_weights(Pass& pass, const Saved& saved) const {

@@ -14,8 +14,8 @@ class FeedForward {
     RowCoordinates rows;  ///< of all tensor ranks
   };
 
-  Branch forward(Pass& pass, Saved& saved, const Tensor& x, const RowCoordinates& all_rows) const;
-  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y) const;
+  Tensor forward(Pass& pass, Saved& saved, const Tensor& x, const Skip& skip, const RowCoordinates& all_rows) const;
+  Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const Tensor& d_skip) const;
   void backward_weights(Pass& pass, const Saved& saved) const;
 
  private:

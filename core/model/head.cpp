@@ -45,7 +45,7 @@ void Head::forward(Pass& pass, Saved& saved, const Tensor& x) const {
   if (transform_ && !pass.outputs.hidden) {
     saved.dense.x = features;
     saved.before_activation = pass.arena->take_like(x);
-    transform_->dense.multiply(pass, features, saved.before_activation, transform_->dense.bias());
+    pass.backend.gemm(transform_->dense.product(features, saved.before_activation, transform_->dense.bias()));
     const Tensor activated = pass.arena->take_like(x);
     launch(pass.backend, Activate{transform_->activation, saved.before_activation, activated});
     features = transform_->norm.forward(pass, saved.norm, activated);
@@ -66,7 +66,7 @@ Tensor Head::backward_input(Pass& pass, Saved& saved) const {
     const Tensor d_dense = saved.dense.d_y = transform_->norm.backward_input(pass, saved.norm, d_x);
     launch(pass.backend, ActivateBackward{transform_->activation, saved.before_activation, d_dense, d_dense});
     d_x = pass.arena->take_like(d_dense);
-    transform_->dense.input_gradient(pass, d_dense, d_x);
+    pass.backend.gemm(transform_->dense.input_gradient(d_dense, d_x));
   }
   if (final_norm_) d_x = final_norm_->backward_input(pass, saved.final_norm, d_x);
   pass.parameters.release(*bucket_);

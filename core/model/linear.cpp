@@ -31,18 +31,26 @@ Tensor take_own_rows(Pass& pass, const Tensor& all, int64_t width) {
   return pass.arena->take(all.dtype, all.rows / pass.tensor_group.size(), width);
 }
 
+/// Leaves in `own` the sum of all ranks' products for this rank's rows. If there is an `addend`, this rank's own
+/// product also adds that and `bias`.
+void sum_products(Pass& pass, const Tensor& own, const Tensor& bias, const Tensor& addend,
+                  FunctionRef<Gemm(Range, const Tensor&)> product) {
+  sum_to_own_rows(pass, own, [&](Range rows, const Tensor& term) {
+    Gemm gemm = product(rows, term);
+    if (!addend || rows.first != pass.tensor_group.rank() * own.rows) return pass.backend.gemm(gemm);
+    gemm.bias = bias;
+    pass.backend.gemm_plus(gemm, addend);
+  });
+}
+
 }  // namespace
 
 Linear::Linear(const Blueprint& plan, const std::vector<LinearPart>& parts, int64_t inputs, Split split)
     : weight_(declare_weight(plan, parts, inputs, split)), bias_(declare_bias(plan, parts, split)) {}
 
-void Linear::multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const {
+Gemm Linear::product(const Tensor& x, const Tensor& y, const Tensor& bias) const {
   const Tensor b = weight_.by_columns ? weight_.value.reshaped(inputs(), outputs()) : weight_.value;
-  pass.backend.gemm({.a = x, .b = b, .c = y, .transpose_b = !weight_.by_columns, .bias = bias});
-}
-
-void Linear::input_gradient(Pass& pass, const Tensor& d_y, const Tensor& d_x) const {
-  pass.backend.gemm({.a = d_y, .b = weight_.value, .c = d_x});
+  return {.a = x, .b = b, .c = y, .transpose_b = !weight_.by_columns, .bias = bias};
 }
 
 void Linear::add_weight_gradient(Pass& pass, const Tensor& x, const Tensor& d_y) const {
@@ -58,16 +66,17 @@ Tensor ColumnParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Ten
   const Tensor y = take_all_rows(pass, x, linear_.outputs());
   const Arena::Scope scope(pass.workspace.scratch);
   for_each_ranks_rows(pass, x, pass.workspace.scratch, [&](Range rows, const Tensor& part) {
-    linear_.multiply(pass, part, y.row_range(rows), linear_.bias());
+    pass.backend.gemm(linear_.product(part, y.row_range(rows), linear_.bias()));
   });
   return y;
 }
 
-Tensor ColumnParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const {
+Tensor ColumnParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y,
+                                            const Tensor& d_skip) const {
   saved.d_y = d_y;
   const Tensor d_x = take_own_rows(pass, d_y, linear_.inputs());
-  sum_to_own_rows(pass, d_x,
-                  [&](Range rows, const Tensor& term) { linear_.input_gradient(pass, d_y.row_range(rows), term); });
+  sum_products(pass, d_x, {}, d_skip,
+               [&](Range rows, const Tensor& term) { return linear_.input_gradient(d_y.row_range(rows), term); });
   return d_x;
 }
 
@@ -78,18 +87,20 @@ void ColumnParallelLinear::backward_weights(Pass& pass, const Linear::Saved& sav
   linear_.add_weight_gradient(pass, gather_rows(pass, saved.x, meanwhile), saved.d_y);
 }
 
-Branch RowParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const {
+Tensor RowParallelLinear::forward(Pass& pass, Linear::Saved& saved, const Tensor& x, const Skip& skip) const {
   saved.x = x;
   const Tensor y = take_own_rows(pass, x, linear_.outputs());
-  sum_to_own_rows(pass, y,
-                  [&](Range rows, const Tensor& term) { linear_.multiply(pass, x.row_range(rows), term, {}); });
-  return {y, linear_.bias()};
+  const bool drops = skip.dropout.rate > 0;
+  sum_products(pass, y, linear_.bias(), drops ? Tensor{} : skip.values,
+               [&](Range rows, const Tensor& term) { return linear_.product(x.row_range(rows), term, {}); });
+  if (drops) launch(pass.backend, AddResidual{y, linear_.bias(), skip.values, y, skip.dropout, skip.rows});
+  return y;
 }
 
 Tensor RowParallelLinear::backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const {
   const Tensor d_x = take_all_rows(pass, d_y, linear_.inputs());
   saved.d_y = for_each_ranks_rows(pass, d_y, *pass.arena, [&](Range rows, const Tensor& part) {
-    linear_.input_gradient(pass, part, d_x.row_range(rows));
+    pass.backend.gemm(linear_.input_gradient(part, d_x.row_range(rows)));
   });
   return d_x;
 }

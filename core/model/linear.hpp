@@ -24,8 +24,8 @@ class Linear {
   int64_t outputs() const { return weight_.value.rows; }
   Tensor bias() const { return bias_ != nullptr ? bias_->value : Tensor{}; }
 
-  void multiply(Pass& pass, const Tensor& x, const Tensor& y, const Tensor& bias) const;
-  void input_gradient(Pass& pass, const Tensor& d_y, const Tensor& d_x) const;
+  Gemm product(const Tensor& x, const Tensor& y, const Tensor& bias) const;
+  Gemm input_gradient(const Tensor& d_y, const Tensor& d_x) const { return {.a = d_y, .b = weight_.value, .c = d_x}; }
   void add_weight_gradient(Pass& pass, const Tensor& x, const Tensor& d_y) const;
   void add_bias_gradient(Pass& pass, const Tensor& d_y) const;
 
@@ -45,7 +45,8 @@ class ColumnParallelLinear {
       : linear_(plan, parts, plan.model.hidden, Split::rows) {}
 
   Tensor forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
-  Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
+  /// The input's gradient + `d_skip`, if there is one.
+  Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y, const Tensor& d_skip = {}) const;
   /// It needs all ranks' inputs again, and they travel beside the work that `meanwhile` queues.
   void backward_weights(
       Pass& pass, const Linear::Saved& saved, FunctionRef<void()> meanwhile = [] {}) const;
@@ -54,9 +55,11 @@ class ColumnParallelLinear {
   Linear linear_;
 };
 
-/// A residual branch's output. The bias is added with the residual, after the tensor ranks' parts are summed.
-struct Branch {
-  Tensor values, bias;
+/// The skip connection that a residual branch's output joins, after dropout.
+struct Skip {
+  Tensor values;
+  Dropout dropout;
+  RowCoordinates rows;
 };
 
 /// Takes this rank's share of the inputs, and leaves each rank the sum for its own rows.
@@ -65,7 +68,8 @@ class RowParallelLinear {
   RowParallelLinear(const Blueprint& plan, const std::string& name, Role role, int64_t inputs)
       : linear_(plan, {{name, role, plan.model.hidden}}, inputs, Split::columns) {}
 
-  Branch forward(Pass& pass, Linear::Saved& saved, const Tensor& x) const;
+  /// skip + dropout(x W^T + b).
+  Tensor forward(Pass& pass, Linear::Saved& saved, const Tensor& x, const Skip& skip) const;
   Tensor backward_input(Pass& pass, Linear::Saved& saved, const Tensor& d_y) const;
   void backward_weights(Pass& pass, const Linear::Saved& saved) const;
 

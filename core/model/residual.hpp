@@ -6,7 +6,7 @@
 namespace megatrain {
 
 /// A branch F with its norm, dropout and skip connection: x + drop(F(norm(x))), or norm(x + drop(F(x))).
-/// Each call's last arguments are the branch's own.
+/// Each call's last arguments are the branch's own. The branch adds the skip, so that its last GEMM can.
 ///
 /// Backward comes in two halves, which a pipeline may run far apart: the input's gradient, which the previous layer
 /// waits for, and the weights' gradients, which nothing does.
@@ -28,18 +28,15 @@ class Residual {
   Tensor forward(Pass& pass, Saved& saved, const Tensor& x, const RowCoordinates& rows, const auto&... more) const {
     saved.rows = rows;
     const Tensor input = pre_norm_ ? norm_.forward(pass, saved.norm, x) : x;
-    const Branch branch = branch_.forward(pass, saved.branch, input, more...);
-    const Tensor& sum = branch.values;
-    launch(pass.backend, AddResidual{branch.values, branch.bias, x, sum, pass.dropout(dropout_), rows});
+    const Tensor sum = branch_.forward(pass, saved.branch, input, Skip{x, pass.dropout(dropout_), rows}, more...);
     return pre_norm_ ? sum : norm_.forward(pass, saved.norm, sum);
   }
 
   Tensor backward_input(Pass& pass, Saved& saved, const Tensor& d_y, const auto&... more) const {
     const Tensor d_sum = pre_norm_ ? d_y : norm_.backward_input(pass, saved.norm, d_y);
-    const Tensor d_x = branch_.backward_input(pass, saved.branch, pass.dropped(d_sum, dropout_, saved.rows), more...);
-    if (pre_norm_) return norm_.backward_input(pass, saved.norm, d_x, d_sum);
-    launch(pass.backend, AddResidual{.branch = d_x, .residual = d_sum, .output = d_x});
-    return d_x;
+    const Tensor d_branch = pass.dropped(d_sum, dropout_, saved.rows);
+    const Tensor d_x = branch_.backward_input(pass, saved.branch, d_branch, pre_norm_ ? Tensor{} : d_sum, more...);
+    return pre_norm_ ? norm_.backward_input(pass, saved.norm, d_x, d_sum) : d_x;
   }
 
   void backward_weights(Pass& pass, const Saved& saved) const {

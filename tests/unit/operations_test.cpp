@@ -43,6 +43,22 @@ TEST_CASE("GEMM matches the plain sum in every transpose, with bias, accumulatio
   }
 }
 
+TEST_CASE("A product takes its bias and an addend, which stays as it was", "[device]") {
+  Bench bench = Bench::on_each_device_and_precision();
+  const int64_t m = 40, n = GENERATE(37, 64), k = 24;
+  const Matrix a = bench.random(m, k), b = bench.random(n, k), bias = bench.random(1, n), skip = bench.random(m, n);
+  const Tensor c = bench.blank(m, n), addend = bench.put(skip);
+  bench.backend().gemm_plus(
+      {.a = bench.put(a), .b = bench.put(b), .c = c, .transpose_b = true, .bias = bench.put(bias)}, addend);
+  const Matrix product =
+      Matrix::of(m, n, [&](int64_t i, int64_t j) { return sum(k, [&](int64_t l) { return a(i, l) * b(j, l); }); });
+  const Matrix expected =
+      Matrix::of(m, n, [&](int64_t i, int64_t j) { return product(i, j) + bias(0, j) + skip(i, j); });
+  const double rounding = roundoff(bench.precision());  // of the product, and then of the sum
+  check_close(bench.get(c), expected, 1e-5 + rounding * product.largest(), rounding);
+  check_equal(bench.get(addend), skip);
+}
+
 TEST_CASE("A weight's gradient that is summed in blocks matches the plain sum at every edge", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
   const int64_t outputs = 257, inputs = 579, rows = 35;
