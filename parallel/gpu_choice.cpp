@@ -1,7 +1,16 @@
 #include "parallel/gpu_choice.hpp"
 
+#include <cstdlib>
+
 namespace megatrain {
 namespace {
+
+/// NCCL lets ranks share a GPU if NCCL_HOSTID tells it that they are on different hosts.
+GpuUuid as_nccl_sees(GpuUuid uuid) {
+  if (const char* host = std::getenv("NCCL_HOSTID"))
+    uuid[0] ^= static_cast<int32_t>(std::hash<std::string_view>()(host));
+  return uuid;
+}
 
 /// The lowest rank of the node that has taken this GPU, as a rank of the world.
 int first_taker(const Group& world, const Group& node, const GpuUuid& uuid) {
@@ -25,7 +34,7 @@ GpuChoice choose_gpu(const Group& world, const Group& node, const VisibleGpus& v
 
   // The remainder serves launchers that show each rank only its own GPU, or only those of its socket.
   const Gpu& gpu = visible.gpus[node.rank() % visible.gpus.size()];
-  const int taker = first_taker(world, node, gpu.uuid);
+  const int taker = first_taker(world, node, as_nccl_sees(gpu.uuid));
   std::string clash;
   if (taker != world.rank()) {
     clash = fmt::format(

@@ -2,6 +2,7 @@
 
 MEGATRAIN               the program (default: build/megatrain)
 MPIEXEC                 Open MPI's launcher (default: mpirun)
+MEGATRAIN_TEST_DEVICE   where the tiny config trains: cpu (the default) or cuda
 MEGATRAIN_DRAWS         how many random runs to try on random layouts (default: 24)
 MEGATRAIN_FIRST_DRAW    the seed of the first, to cut a long sweep in pieces (default: 0)
 MEGATRAIN_RANKS         the ranks of the largest launch, a multiple of 4 (default: 12)

@@ -12,6 +12,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("MEGATRAIN", REPOSITORY / "build/megatrain")).resolve()
 PUBLIC_CORPORA = REPOSITORY.parent / "shared/corpora"  # from each format's own writer; tests skip without them
 HANG_SECONDS = int(os.environ.get("MEGATRAIN_HANG_SECONDS", "120"))  # a launch that takes longer has hung
+DEVICE = "cuda" if os.environ.get("MEGATRAIN_TEST_DEVICE") == "cuda" else "cpu"
 
 FINISHED = 0
 FAILED = 1
@@ -28,6 +29,8 @@ OPEN_MPI_SETTINGS = {
 }
 # Open MPI ends up with this anyway, after a fifth of a second in search of fabrics. The job scripts' tests let it look.
 ON_ONE_MACHINE = {"OMPI_MCA_pml": "ob1"}
+# NCCL takes each rank for a host of its own, so they can all use one GPU.
+SHARING_A_GPU = ["sh", "-c", 'NCCL_HOSTID=$OMPI_COMM_WORLD_RANK NCCL_SOCKET_IFNAME=lo exec "$@"', "sh"]
 
 
 def mpirun(ranks: int, *options: str) -> list[str]:
@@ -47,7 +50,7 @@ def started(
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     launcher = launcher or (mpirun(ranks) if ranks > 1 else [])
     with subprocess.Popen(
-        [*launcher, PROGRAM, *arguments],
+        [*launcher, *(SHARING_A_GPU if launcher and DEVICE == "cuda" else []), PROGRAM, *arguments],
         cwd=cwd,
         env={**OPEN_MPI_SETTINGS, **(ON_ONE_MACHINE if launcher else {}), **inherited, **(env or {})},
         stdin=subprocess.DEVNULL,

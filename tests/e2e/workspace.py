@@ -9,14 +9,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from program import STOPPED_EARLY, WRONG_INPUT, megatrain
+from program import DEVICE, STOPPED_EARLY, WRONG_INPUT, megatrain
 from proteins import fasta, random_proteins
 
 # RoBERTa has both dropouts on. Six heads split over 2 or 3 tensor ranks, and some proteins are cropped.
-TINY_CONFIG = """\
+TINY_CONFIG = f"""\
 [run]
 steps = 10
-device = "cpu"
+device = "{DEVICE}"
 precision = "fp32"
 
 [model]

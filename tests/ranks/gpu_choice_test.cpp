@@ -1,5 +1,7 @@
 #include "parallel/gpu_choice.hpp"
 
+#include <cstdlib>
+
 #include "core/backend/memory.hpp"
 #include "parallel/devices.hpp"
 #include "tests/support/catch.hpp"
@@ -47,6 +49,14 @@ TEST_CASE_METHOD(Ranks, "Two ranks on one GPU are noticed by all, even under dif
       fmt::format(
           "ranks 0 and 1 would share one Test GPU, as their node has 2 ranks and rank 1 sees {}; start one rank a GPU",
           reordered ? "2 GPUs" : "1 GPU"));
+}
+
+TEST_CASE_METHOD(Ranks, "Ranks may share a GPU only if NCCL_HOSTID puts them on different hosts") {
+  if (world.size() == 1) return;
+  const bool apart = GENERATE(true, false);
+  CHECK(setenv("NCCL_HOSTID", std::to_string(apart ? world.rank() : 0).c_str(), 1) == 0);
+  CHECK(taken({4}) == (apart ? 4 : -1));
+  CHECK(unsetenv("NCCL_HOSTID") == 0);
 }
 
 TEST_CASE_METHOD(Ranks, "One rank without a GPU keeps all from using theirs, and is named") {
