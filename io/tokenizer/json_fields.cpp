@@ -21,6 +21,14 @@ std::vector<json> steps_of(const json& step, const char* key) {
   return steps;
 }
 
+int64_t count_or(const json& object, const char* key, int64_t fallback) {
+  const json& value = field_of(object, key);
+  if (value.is_null()) return fallback;
+  if (!value.is_number_integer() || value.get<int64_t>() < 0)
+    throw InputError("{} is {}, and must be a whole number from 0 to 2^63 - 1.", key, brief(value));
+  return value.get<int64_t>();
+}
+
 int32_t token_id_from(const json& value) {
   if (!value.is_number_integer() || value.get<uint64_t>() >= most_token_ids) {
     throw InputError("{} is not a token id. Ids are whole numbers below {}.", brief(value),

@@ -17,6 +17,9 @@ T field_or(const nlohmann::json& object, const char* key, T fallback) {
   return value.is_null() ? fallback : value.get<T>();
 }
 
+/// The same for a whole number that is not negative. The library would cast any other number.
+int64_t count_or(const nlohmann::json& object, const char* key, int64_t fallback);
+
 inline std::string type_of(const nlohmann::json& step) { return field_or<std::string>(step, "type", ""); }
 /// The steps of a Sequence, whose list is under `key`; or this one; or none for null.
 std::vector<nlohmann::json> steps_of(const nlohmann::json& step, const char* key);

@@ -30,7 +30,7 @@ class WordPiece final : public Subwords {
     const json& model = file.at("model");
     require_known_options(model, {"vocab", "unk_token", "continuing_subword_prefix", "max_input_chars_per_word"});
     prefix_ = field_or<std::string>(model, "continuing_subword_prefix", "##");
-    most_characters_ = field_or<int64_t>(model, "max_input_chars_per_word", 100);
+    most_characters_ = count_or(model, "max_input_chars_per_word", 100);
     for (const json& step : steps_of(field_of(file, "decoder"), "decoders")) {
       if (type_of(step) != "WordPiece") {
         refuse_feature(fmt::format("WordPiece with the decoder {}", excerpt_of(type_of(step))));

@@ -279,6 +279,13 @@ def test_long_words_and_runs_match(tmp_path):
         assert_agree(probe(written(tmp_path / "trained.json", theirs), texts), theirs, texts)
 
 
+@pytest.mark.parametrize("limit", [10**96, 2**63, -1, 2.5])
+def test_a_wordpiece_word_limit_that_is_no_count_is_refused(tmp_path, limit):
+    model = {"type": "WordPiece", "vocab": {"[UNK]": 0}, "max_input_chars_per_word": limit}
+    file = written(tmp_path / "tokenizer.json", {"pre_tokenizer": {"type": "BertPreTokenizer"}, "model": model})
+    assert f"{file}: max_input_chars_per_word is " in refusal(file)
+
+
 def split(pattern: str, behavior="Isolated") -> dict:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": False}
 
