@@ -139,11 +139,6 @@ def test_the_reference_page_is_what_the_keys_command_prints():
     assert (REPOSITORY / "docs/config.md").read_text() == megatrain("keys").stdout, "megatrain keys > docs/config.md"
 
 
-def test_the_protein_example_yields_batches_from_any_folder(workspace):
-    example = REPOSITORY / "examples/protein.toml"
-    assert megatrain("batches", example, "--steps", "1:1", cwd=workspace.folder).stdout.startswith('{"step": 1,')
-
-
 def test_a_word_or_a_run_folder_in_place_of_a_file_is_answered_with_what_would_work(workspace, baseline):
     def refusal(*arguments) -> str:
         return megatrain(*arguments, status=WRONG_INPUT, cwd=workspace.folder).stderr

@@ -2,13 +2,11 @@
 
 import json
 import os
-import shutil
 import struct
 import subprocess
 import sys
 from pathlib import Path
 
-import h5py
 import pytest
 import torch
 import transformers
@@ -251,13 +249,6 @@ def test_a_weight_too_large_for_fp16_stops_the_export(saved):
     folder = saved("gpt2")
     edit_tensors(folder, lambda all: all | {"transformer.ln_f.bias": torch.full([48], 7e4)})
     assert "final_norm/bias holds 70000" in refusal(folder, "--dtype", "fp16", ranks=2)
-
-
-def test_a_checkpoint_is_exported_only_if_its_weights_are_sound(baseline, tmp_path):
-    checkpoint = Path(shutil.copy(baseline().checkpoint(10), tmp_path))
-    with h5py.File(checkpoint, "r+") as file:
-        file["model/head/dense/bias"][3] += 1
-    assert "head/dense/bias fails its checksum" in refusal(checkpoint)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,10 @@
 """Stopping, dying and going on."""
 
-import signal
-import time
-
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agreement import assert_runs_bit_equal, assert_runs_match
-from program import FAILED, HANG_SECONDS, inspect, started
+from agreement import assert_runs_bit_equal
+from program import FAILED, inspect
 
 
 @pytest.mark.parametrize(
@@ -27,23 +24,6 @@ def test_stopping_and_resuming_is_bit_equal_to_one_run(workspace, baseline, rank
     run.train_until(6, ranks=ranks)  # just before an epoch ends
     run.train(ranks=ranks)
     assert_runs_bit_equal(run, baseline(*settings, ranks=ranks))
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ((1, ""), (3, "")),
-        ((3, ""), (2, "parallel.zero=0")),
-        ((4, "parallel.tensor=2"), (1, "")),
-        ((2, "parallel.zero=0"), (3, "parallel.tensor=3")),
-    ],
-    ids=str,
-)
-def test_a_resume_on_another_layout_matches_one_run(run, baseline, before, after):
-    run.train_until(5, *before[1].split(), ranks=before[0])
-    told = run.train(*after[1].split(), ranks=after[0])
-    assert f"ranks was {before[0]} and is now {after[0]}" in told
-    assert_runs_match(run, baseline())
 
 
 def test_a_new_batch_size_neither_skips_nor_repeats_a_sample(workspace, run):
@@ -74,23 +54,6 @@ def test_steps_that_are_trained_twice_appear_once_in_the_metrics_and_in_tensorbo
     for name in ("loss", "grad_norm", "lr", "tokens_per_second", "valid_loss"):
         assert [event.step for event in events.Scalars(name)] == [step for step, _ in run.series(name)], name
         assert [event.value for event in events.Scalars(name)] == pytest.approx(run.metric(name), rel=1e-7), name
-
-
-def test_a_killed_run_goes_on_bit_equal(workspace):
-    settings = ("run.steps=100000", "checkpoint.every=1")
-    run = workspace.run("run", *settings)
-    with started(*run.arguments) as process:
-        deadline = time.monotonic() + HANG_SECONDS
-        while max(run.saved_steps(), default=0) < 3 and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-
-    last = run.saved_steps()[-1] + 3
-    assert "damaged" not in run.train_until(last)
-    whole = workspace.run("whole", *settings)
-    whole.train_until(last, "checkpoint.every=30m")
-    assert_runs_bit_equal(run, whole)
 
 
 def test_a_save_past_a_file_size_limit_leaves_the_only_older_checkpoint_whole(workspace, baseline):

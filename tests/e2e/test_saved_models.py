@@ -34,7 +34,8 @@ def test_a_run_whose_newest_weights_are_damaged_gives_its_newest_sound_ones(work
     assert [told.count(f"{run.checkpoint(step)}: the checkpoint is damaged") for step in (10, 8)] == [1, 1]
     assert {path: path.read_bytes() for path in run.folder.glob("checkpoints/*")} == before
 
-    assert "fails its checksum" in megatrain("export", run.checkpoint(8), folder / "no", status=WRONG_INPUT).stderr
+    told = megatrain("export", run.checkpoint(8), folder / "no", status=WRONG_INPUT).stderr
+    assert "layers/1/attention/key/weight fails its checksum" in told
     damage_a_weight(run.checkpoint(4))
     assert "has no sound checkpoint" in megatrain("export", run.folder, folder / "no", status=WRONG_INPUT).stderr
     assert not (folder / "no").exists()

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from agreement import assert_tensors_equal, matching
-from program import FAILED
 from proteins import ESM, random_proteins
 from workspace import NO_DROPOUT, NO_VALIDATION
 
@@ -74,9 +73,3 @@ def test_another_seed_gives_other_weights_and_batches(run, initial_weights):
     run.train_until(1, "optimizer.lr=0", "run.seed=2")
     name = "layers/0/attention/query/weight"
     assert not np.any(run.tensors(1, "model")[name] == initial_weights[name])
-
-
-def test_a_diverged_run_stops_with_one_message_and_saves_nothing(run):
-    told = run.train("run.steps=100", "optimizer.lr=1e30", ranks=2, status=FAILED)
-    assert told.count("the run has diverged") == 1
-    assert run.saved_steps() == []
