@@ -1,16 +1,20 @@
-"""Small corpora of ids, in other programs' formats."""
+"""Small corpora of ids."""
 
 import random
 import struct
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from corpus_writers import write_pair
+from workspace import Workspace
 
 Documents = Sequence[Sequence[int]]
 UINT16 = 8
+VOCAB, END = 61, 2  # of use_ids, and of the small models that read it
 
 
 def random_documents(count: int, words: range, end: int, longest: int = 30, seed: int = 0) -> list[list[int]]:
@@ -41,3 +45,17 @@ def write_sparse(prefix: Path, empty_documents: int, lengths: Sequence[int], ids
             stream.seek(2 * offset)
             stream.write(np.array(run, "<u2").tobytes())
     return prefix
+
+
+def documents_in(path: Path) -> list[list[int]]:
+    """Of a prepared corpus, read as the manual describes it."""
+    with h5py.File(path) as file:
+        tokens = file["tokens"][()]
+        return [tokens[first:end].tolist() for first, end in pairwise(file["offsets"][()])]
+
+
+def use_ids(workspace: Workspace, seq2seq: bool = False) -> str:
+    """Writes a corpus that has no tokenizer, and gives the setting that names it."""
+    sides = [random_documents(50, range(4, VOCAB - 1), END, seed=seed) for seed in (0, 1)]
+    source, target = (write_indexed(workspace.folder / f"ids{i}", side) for i, side in enumerate(sides))
+    return f'data.train={{source = "{source}", target = "{target}"}}' if seq2seq else f"data.train={target}"

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from agreement import assert_tensors_match, matching
-from id_files import random_documents, write_dictionary, write_indexed
+from id_files import random_documents, use_ids, write_dictionary, write_indexed
 from proteins import random_proteins
 from torch_model import Reference, TorchModel
-from transformers_model import FAMILIES, TransformersModel, export, exported_tensors, random_model, run_from, use_ids
+from transformers_model import FAMILIES, TransformersModel, export, exported_tensors, random_model, run_from
 from workspace import NO_DROPOUT, NO_VALIDATION, Run
 
 GRID = ("parallel.tensor=2", "batch.micro_tokens=128")
@@ -155,37 +155,3 @@ def test_bart_with_separate_dictionaries_matches_pytorch(workspace):
     weights = run.tensors(3, "model")
     assert [len(weights[f"{side}embedding/tokens/weight"]) for side in ("encoder/", "")] == [44, 24]
     assert_fourth_step_matches(run, TorchModel("bart-base", weights), *step)
-
-
-D, FFN, LAYERS, HEAD = 96, 192, 3, 16
-XAVIER = {f"layers/1/attention/{part}": -((3 / D) ** 0.5) for part in ("query", "key", "value", "output")}
-XAVIER |= {f"layers/1/feed_forward/{part}": -((6 / (D + FFN)) ** 0.5) for part in ("up", "down")}
-# Of a normal distribution, the standard deviation. Of a uniform one, the lower bound. The rest are 0.02.
-SPREADS = {
-    "roberta-base": {"head/dense": -(D**-0.5)},
-    "bert-base": {},
-    "bart-base": {},
-    "megatron-gpt": {
-        f"layers/1/{end}": 0.02 / (2 * LAYERS) ** 0.5 for end in ("attention/output", "feed_forward/down")
-    },
-    "megatron-11b": XAVIER | {"embedding/tokens": D**-0.5},
-    "gpt-neo-1.3b": {f"layers/1/attention/{part}": D**-0.5 for part in ("key", "value", "output")}
-    | {"layers/1/attention/query": (D * HEAD) ** -0.5, "layers/1/feed_forward/down": 0.02 / LAYERS**0.5}
-    | {"embedding/positions": 0.01},
-}
-
-
-@pytest.mark.parametrize("preset", SPREADS)
-def test_initial_weights_have_the_distributions_of_the_original_trainers(workspace, preset):
-    shape = (f"model.hidden={D}", f"model.ffn={FFN}", f"model.layers={LAYERS}", "model.vocab=200")
-    data = use_ids(workspace, seq2seq=preset == "bart-base")
-    run = workspace.run("run", f"model.preset={preset}", *shape, data, "run.steps=1", "optimizer.lr=0", NO_VALIDATION)
-    run.train()
-    for name, values in run.tensors(1, "model").items():
-        if values.ndim == 1:
-            assert set(values) == {float(name.endswith("norm/weight"))}, name
-        elif "types" not in name:
-            module = name.removesuffix("/weight").replace("/0/", "/1/").replace("/2/", "/1/")
-            spread = SPREADS[preset].get(module, 0.02)
-            assert values.std() == pytest.approx(spread if spread > 0 else -spread / 3**0.5, rel=0.03), name
-            assert (values.max() > 2 * values.std()) == (spread > 0), name

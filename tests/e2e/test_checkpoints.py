@@ -147,3 +147,16 @@ def test_eval_passes_over_a_damaged_checkpoint_and_leaves_it_in_place(run):
     DAMAGE["a bit of a weight"](run.checkpoint(6))
     assert run.evaluate()["step"] == 3
     assert run.saved_steps() == [3, 6]
+
+
+def test_a_step_that_is_also_the_best_is_stored_once(baseline):
+    assert baseline().checkpoint(10).samefile(baseline().folder / "checkpoints/best.h5")
+
+
+def test_a_best_that_shares_a_damaged_file_is_written_again(run):
+    run.train("checkpoint.every=5")
+    with run.checkpoint(10).open("r+b") as file:
+        file.seek(run.checkpoint(10).stat().st_size // 2)
+        file.write(b"rubbish" * 1000)
+    assert "Resuming after step 5" in run.train("checkpoint.every=5")
+    assert inspect(run.folder / "checkpoints/best.h5")["step"] == 10

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agreement import assert_runs_bit_equal
-from program import REPOSITORY, WRONG_INPUT, megatrain
+from program import REPOSITORY, megatrain
 from workspace import TINY_CONFIG
 
 
@@ -137,13 +137,3 @@ def test_a_longer_seq_len_enlarges_the_position_table(run):
 
 def test_the_reference_page_is_what_the_keys_command_prints():
     assert (REPOSITORY / "docs/config.md").read_text() == megatrain("keys").stdout, "megatrain keys > docs/config.md"
-
-
-def test_a_word_or_a_run_folder_in_place_of_a_file_is_answered_with_what_would_work(workspace, baseline):
-    def refusal(*arguments) -> str:
-        return megatrain(*arguments, status=WRONG_INPUT, cwd=workspace.folder).stderr
-
-    run = baseline()
-    assert "train: is neither a config file nor a command" in refusal("train", workspace.config)
-    assert f"Name its config, {run.folder / 'config.toml'}." in refusal("eval", run.folder)
-    assert f"such as {run.checkpoint(10)}." in refusal("inspect", run.folder)

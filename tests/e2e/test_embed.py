@@ -4,11 +4,10 @@ import h5py
 import numpy as np
 import pytest
 
-from id_files import random_documents, write_indexed
+from id_files import END, VOCAB, random_documents, write_indexed
 from inference import embed, hidden_states, refusal, saved_model, saved_protein_model
 from program import GUARDED, megatrain
 from proteins import ESM, fasta, random_proteins
-from transformers_model import END, VOCAB
 
 CONTEXT = 42
 PROTEINS = random_proteins(9, longest=CONTEXT - 2)

@@ -1,12 +1,10 @@
-"""Reading FASTA as people and programs write it, and the corpus that it is cached as."""
+"""Reading FASTA as people and programs write it."""
 
 import gzip
 import json
-import os
 
 import pytest
 
-from agreement import assert_runs_bit_equal
 from program import PUBLIC_CORPORA, inspect
 from proteins import ESM, PROTBERT, fasta, random_proteins, unmasked
 from workspace import NO_VALIDATION
@@ -90,42 +88,3 @@ def test_public_fasta_files_give_the_counts_that_biopython_does():
     reports = {name: inspect(PUBLIC_FILES / name) for name in expected}
     counts = {name: {key: report[key] for key in ("documents", "residues")} for name, report in reports.items()}
     assert counts == expected != {}
-
-
-def test_one_cached_corpus_serves_every_seed_batch_and_sequence_length(workspace, run):
-    run.batches(1, 1, ranks=2)
-    (cached,) = (workspace.folder / "cache").iterdir()
-    written = cached.stat().st_mtime_ns
-    workspace.run("other").train("run.seed=5", "batch.sequences=3", "data.seq_len=20")
-    assert list(cached.parent.iterdir()) == [cached]
-    assert cached.stat().st_mtime_ns == written
-
-    report = inspect(cached, "--ids")
-    ids = [ESM.encode(protein) for protein in workspace.proteins]
-    assert report["ids"] == ids
-    assert (report["documents"], report["tokens"], report["max_id"]) == (50, sum(map(len, ids)), max(map(max, ids)))
-
-
-def test_an_edit_that_keeps_the_size_and_the_date_still_renews_the_cache(workspace, run):
-    workspace.use_proteins(["MKTAY"])
-    run.batches(1, 1, NO_VALIDATION)
-    before = workspace.fasta.stat()
-    workspace.use_proteins(["MKTAW"])
-    os.utime(workspace.fasta, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert unmasked(run.batches(1, 1, NO_VALIDATION)[0]) == "MKTAW"
-
-
-def test_a_cut_cache_file_is_made_again(workspace, run):
-    samples = run.batches(1, 10)
-    (cached,) = (workspace.folder / "cache").iterdir()
-    os.truncate(cached, cached.stat().st_size // 2)
-    assert run.batches(1, 10) == samples
-
-
-def test_a_cached_corpus_trains_like_its_fasta_but_only_with_its_own_alphabet(workspace, run, baseline):
-    run.batches(1, 1)
-    (cached,) = (workspace.folder / "cache").iterdir()
-    workspace.fasta.unlink()
-    assert "protbert alphabet" in run.refusal(f"data.train={cached}", "data.tokenizer=protbert")
-    run.train(f"data.train={cached}")
-    assert_runs_bit_equal(run, baseline())

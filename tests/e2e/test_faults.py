@@ -91,19 +91,6 @@ def test_a_disk_that_gives_no_size_is_not_taken_for_a_full_one(workspace, small_
     assert run.saved_steps() == [10]
 
 
-def test_a_step_that_is_also_the_best_is_stored_once(baseline):
-    assert baseline().checkpoint(10).samefile(baseline().folder / "checkpoints/best.h5")
-
-
-def test_a_best_that_shares_a_damaged_file_is_written_again(run):
-    run.train("checkpoint.every=5")
-    with run.checkpoint(10).open("r+b") as file:
-        file.seek(run.checkpoint(10).stat().st_size // 2)
-        file.write(b"rubbish" * 1000)
-    assert "Resuming after step 5" in run.train("checkpoint.every=5")
-    assert inspect(run.folder / "checkpoints/best.h5")["step"] == 10
-
-
 def test_a_diverged_run_ends_with_one_message_and_saves_nothing_from_its_skipped_steps(run):
     settings = ("run.steps=40", "checkpoint.every=1")
     run.train_until(4, *settings, ranks=2)
@@ -121,3 +108,18 @@ def test_weights_that_are_not_finite_are_never_saved(run):
     assert told.count("is not finite") == 1
     assert run.saved_steps() == [4]
     assert all(np.isfinite(tensor).all() for tensor in run.tensors(4).values())
+
+
+def test_a_save_past_a_file_size_limit_leaves_the_only_older_checkpoint_whole(workspace, baseline):
+    run = workspace.run("run", "checkpoint.keep=1")
+    run.train_until(4)
+    half = run.checkpoint(4).stat().st_size // 2
+    told = run.train("run.stop_at=8", launcher=["prlimit", f"--fsize={half}"], status=FAILED)
+    assert f"{run.checkpoint(8)} was not saved" in told
+    assert len(run.metric("loss")) == 8
+    assert run.saved_steps() == [4]
+    assert inspect(run.checkpoint(4))["step"] == 4
+
+    run.train()
+    assert_runs_bit_equal(run, baseline())
+    assert checkpoint_files(run) == {"best.h5", "step-000010.h5"}

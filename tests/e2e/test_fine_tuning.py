@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_tensors_equal, matching
+from id_files import use_ids
 from program import WRONG_INPUT, megatrain
-from transformers_model import export, random_model, run_from, use_ids
+from transformers_model import export, random_model, run_from
 from workspace import as_first_release
 
 

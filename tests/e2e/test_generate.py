@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers.generation import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from id_files import random_documents, write_indexed
+from id_files import END, VOCAB, random_documents, write_indexed
 from inference import (
     continuation,
     generate,
@@ -21,7 +21,6 @@ from inference import (
 )
 from program import FAILED, GUARDED, PUBLIC_CORPORA, megatrain
 from proteins import AMINO_ACIDS, ESM
-from transformers_model import END, VOCAB
 
 DOCUMENTS = random_documents(7, range(4, VOCAB), END, longest=25)
 PAIRS = PUBLIC_CORPORA / "fairseq-pairs"

@@ -13,8 +13,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from agreement import assert_tensors_match, matching
+from id_files import VOCAB, use_ids
 from program import WRONG_INPUT, megatrain
-from transformers_model import LLAMA3, VOCAB, TransformersModel, export, random_model, run_from, use_ids
+from transformers_model import LLAMA3, TransformersModel, export, random_model, run_from
 
 SAMPLE = {"input": [5, 9, 3, 40, 7, 7, 12, 33, 8, 2], "source": [8, 21, 5, 2]}
 

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from program import HANG_SECONDS, OPEN_MPI_SETTINGS, PROGRAM, REPOSITORY, STOPPED_EARLY
-from workspace import Run
 
 pytestmark = pytest.mark.skipif(
     not (PROGRAM.parent / "cmake_install.cmake").exists(), reason="the program is not in a build folder"
@@ -32,5 +31,5 @@ def test_an_installed_job_script_trains_the_installed_example(workspace):
         ["bash", job], cwd=workspace.folder, env=env, capture_output=True, text=True, timeout=HANG_SECONDS
     )
     assert result.returncode == STOPPED_EARLY, result.stderr
-    assert Run(workspace, workspace.folder / "runs/protein", ()).saved_steps() == [3]
+    assert workspace.run("runs/protein").saved_steps() == [3]
     assert sorted(prefix.rglob("*")) == installed

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_runs_match
+from jobs import running, status_of
 from program import inspect, mpirun
 from workspace import Workspace
 
@@ -81,3 +82,17 @@ def test_an_awkward_path_trains_resumes_and_is_inspected_on_two_ranks(tmp_path, 
     assert "Resuming after step 4" in run.train(ranks=2)
     assert_runs_bit_equal(run, baseline(ranks=2))
     assert inspect(run.checkpoint(10).relative_to(tmp_path), cwd=tmp_path, ranks=2)["step"] == 10
+
+
+def test_a_lone_job_needs_no_temporary_folder_that_another_could_remove(run):
+    run.train(env={"TMPDIR": "/proc"})
+    assert status_of(run) == ("finished", 10)
+
+
+def test_two_jobs_on_one_machine_do_not_disturb_each_other(workspace, baseline):
+    first, second = (workspace.run(name, "checkpoint.every=1") for name in ("first", "second"))
+    with running(first, ranks=2) as one, running(second, ranks=2) as other:
+        one.end(0)
+        other.end(0)
+    for run in (first, second):
+        assert_runs_bit_equal(run, baseline(ranks=2))

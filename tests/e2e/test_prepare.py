@@ -1,4 +1,4 @@
-"""Text, JSON lines and TFRecords through `prepare` and the cache."""
+"""Text, JSON lines and TFRecords through `prepare`."""
 
 import gzip
 import json
@@ -7,13 +7,13 @@ import random
 import re
 import signal
 import time
-from itertools import pairwise
 from pathlib import Path
 
 import h5py
 import pytest
 
 from corpus_writers import tfrecord, zstd_frame
+from id_files import documents_in
 from program import WRONG_INPUT, inspect, megatrain, started
 from proteins import ESM, fasta, random_proteins
 
@@ -26,12 +26,6 @@ CUTS = {
     "paragraph": ["One café,\n  two.", "> Three 🙂 is a quote\nof a kind."],
     "line": ["One café,", "  two.", "> Three 🙂 is a quote", "of a kind."],
 }
-
-
-def documents_in(path: Path) -> list[list[int]]:
-    with h5py.File(path) as file:
-        tokens = file["tokens"][()]
-        return [tokens[first:end].tolist() for first, end in pairwise(file["offsets"][()])]
 
 
 def prepared(source: Path, *options: str | Path, **launch) -> list[list[int]]:
@@ -193,27 +187,3 @@ def sizes_in(folder: Path) -> list[int]:
         return [path.stat().st_size for path in folder.iterdir()]
     except FileNotFoundError:
         return []
-
-
-def test_two_jobs_fill_one_cache_at_once_and_training_finds_it_ready(workspace, run):
-    workspace.use_proteins(random_proteins(3000, 300, 600))
-    with started("prepare", *run.arguments) as first, started("prepare", *run.arguments, ranks=2) as second:
-        assert (first.wait(), second.wait()) == (0, 0)
-    (cached,) = (workspace.folder / "cache").iterdir()
-    written = cached.stat().st_mtime_ns
-    run.batches(1, 1)
-    assert (list(cached.parent.iterdir()), cached.stat().st_mtime_ns) == ([cached], written)
-    assert documents_in(cached) == [ESM.encode(protein) for protein in workspace.proteins]
-
-
-def test_the_cache_keeps_a_corpus_for_each_setting_and_drops_that_of_an_older_input(workspace, run):
-    def cached(*settings: str) -> list[list[list[int]]]:
-        megatrain("prepare", *run.arguments, f"data.train={source}", "data.valid_fraction=0", *settings)
-        return sorted(documents_in(path) for path in (workspace.folder / "cache").iterdir())
-
-    source = workspace.write("data", '{"text": "MK", "other": "AY"}\n')
-    cached("data.tokenizer=bytes")
-    cached("data.tokenizer=esm")
-    assert cached("data.tokenizer=bytes", "data.field=other") == [[ESM.encode("MK")], [list(b"AY")], [list(b"MK")]]
-    source.write_text('{"text": "WW"}\n')
-    assert cached("data.tokenizer=bytes") == [[ESM.encode("MK")], [list(b"AY")], [list(b"WW")]]

@@ -1,10 +1,9 @@
-"""Stopping, dying and going on."""
+"""A run that stops and goes on is the run that never stopped."""
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agreement import assert_runs_bit_equal
-from program import FAILED, inspect
 
 
 @pytest.mark.parametrize(
@@ -54,18 +53,3 @@ def test_steps_that_are_trained_twice_appear_once_in_the_metrics_and_in_tensorbo
     for name in ("loss", "grad_norm", "lr", "tokens_per_second", "valid_loss"):
         assert [event.step for event in events.Scalars(name)] == [step for step, _ in run.series(name)], name
         assert [event.value for event in events.Scalars(name)] == pytest.approx(run.metric(name), rel=1e-7), name
-
-
-def test_a_save_past_a_file_size_limit_leaves_the_only_older_checkpoint_whole(workspace, baseline):
-    run = workspace.run("run", "checkpoint.keep=1")
-    run.train_until(4)
-    half = run.checkpoint(4).stat().st_size // 2
-    told = run.train("run.stop_at=8", launcher=["prlimit", f"--fsize={half}"], status=FAILED)
-    assert f"{run.checkpoint(8)} was not saved" in told
-    assert len(run.metric("loss")) == 8
-    assert run.saved_steps() == [4]
-    assert inspect(run.checkpoint(4))["step"] == 4
-
-    run.train()
-    assert_runs_bit_equal(run, baseline())
-    assert {path.name for path in run.checkpoint(10).parent.iterdir()} == {"best.h5", "step-000010.h5"}

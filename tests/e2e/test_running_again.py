@@ -17,7 +17,7 @@ def stopped(run):
 def test_a_finished_run_exits_0_and_touches_nothing(workspace, run):
     run.train()
     before = workspace.snapshot()
-    assert "already finished" in run.train("parallel.tensor=2", ranks=2)
+    assert "already finished" in run.train("parallel.tensor=2", "batch.micro_tokens=64", ranks=2)
     assert workspace.snapshot() == before
 
 
@@ -63,6 +63,10 @@ def test_precision_batch_and_rates_may_change_and_each_change_is_reported(stoppe
 )
 def test_another_seed_model_or_alphabet_is_refused_with_both_values_even_if_data_may_change(stopped, setting, change):
     assert change in stopped.refusal(setting, "data.changed_ok=true")
+
+
+def test_another_model_is_refused_before_memory_is_taken_for_it(stopped):
+    assert "model.hidden was 48" in stopped.refusal("model.hidden=60000", "model.heads=600", "model.layers=48")
 
 
 def test_a_token_table_that_the_checkpoint_lacks_is_another_model_and_no_damage(workspace, run):

@@ -1,4 +1,4 @@
-"""`megatrain scale`, and what training logs of its own speed."""
+"""`megatrain scale`."""
 
 import csv
 import os
@@ -28,25 +28,6 @@ def rows_in(folder: Path) -> list[dict[str, str]]:
 
 def columns(rows: list[dict[str, str]], *names: str) -> list[str]:
     return [" ".join(row[name] for name in names) for row in rows]
-
-
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_mfu_counts_the_arithmetic_of_each_steps_own_samples_and_the_split_adds_up(workspace, ranks):
-    machine = workspace.write("machine.toml", 'like = "cpu"\n[fp32]\npeak_flops = 2e9\n')
-    run = workspace.run("run", "run.steps=3", "model.preset=gpt2", "model.vocab=40", f"parallel.machine={machine}")
-    run.train(ranks=ranks, env={"OMP_NUM_THREADS": "1"})
-
-    layers, hidden, flops = 2, 48, [0, 0, 0]
-    for sample in run.batches(1, 3):
-        length = len(sample["input"])
-        flops[sample["step"] - 1] += 6 * length * (layers * (12 * hidden**2 + length * hidden) + 40 * hidden)
-    seconds = run.metric("seconds")
-    assert len(set(flops)) > 1
-    assert run.metric("mfu") == pytest.approx([f / (s * ranks * 2e9) for f, s in zip(flops, seconds, strict=True)])
-    compute, communication, data = map(run.metric, SPLIT)
-    assert [sum(parts) for parts in zip(compute, communication, data, strict=True)] == pytest.approx(seconds)
-    assert min(compute + data) > 0
-    assert [part > 0 for part in communication] == [ranks > 1] * 3
 
 
 def test_a_study_times_both_kinds_on_doubling_counts_and_all_ranks_and_leaves_the_run_alone(workspace, run):

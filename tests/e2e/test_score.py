@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from id_files import random_documents, write_indexed
+from id_files import END, VOCAB, random_documents, write_indexed
 from inference import (
     column,
     log_likelihood,
@@ -16,7 +16,6 @@ from inference import (
 )
 from program import GUARDED, megatrain
 from proteins import AMINO_ACIDS, ESM, random_proteins
-from transformers_model import END, VOCAB
 
 CONTEXT = 32
 SHORT = "MKTAYIAKQRQ"

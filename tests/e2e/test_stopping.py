@@ -170,23 +170,3 @@ def test_a_script_learns_every_outcome_and_a_refusal_leaves_the_run_s_own_status
     run.train("run.seed=2", status=WRONG_INPUT, **launch)
     assert copy.read_text() == "wrong_input 10 10\n"
     assert status_of(run) == ("finished", 10)
-
-
-def test_a_finished_or_refused_run_says_so_before_it_takes_memory_for_a_model(run):
-    run.train()
-    assert "already finished" in run.train("batch.micro_tokens=64")
-    assert "model.hidden was 48" in run.refusal("model.hidden=60000", "model.heads=600", "model.layers=48")
-
-
-def test_a_lone_job_needs_no_temporary_folder_that_another_could_remove(run):
-    run.train(env={"TMPDIR": "/proc"})
-    assert status_of(run) == ("finished", 10)
-
-
-def test_two_jobs_on_one_machine_do_not_disturb_each_other(workspace, baseline):
-    first, second = (workspace.run(name, "checkpoint.every=1") for name in ("first", "second"))
-    with running(first, ranks=2) as one, running(second, ranks=2) as other:
-        one.end(0)
-        other.end(0)
-    for run in (first, second):
-        assert_runs_bit_equal(run, baseline(ranks=2))

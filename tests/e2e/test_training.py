@@ -53,23 +53,3 @@ def test_only_dropout_makes_the_same_sample_score_differently_each_time(workspac
     losses = [loss for loss, sample in steps if sample["input"][1] == ESM.mask]
     assert len(losses) > 1
     assert len(set(losses)) == (len(losses) if dropout else 1)
-
-
-def test_initial_weights_have_their_published_distributions(initial_weights):
-    weights = dict(initial_weights)
-    assert not weights["embedding/tokens/weight"][1].any(), "the padding row"
-    assert np.abs(weights.pop("head/dense/weight")).max() == pytest.approx(48**-0.5, rel=0.01), "torch.nn.Linear's"
-    for name, tensor in weights.items():
-        if tensor.ndim == 2:
-            assert (tensor.mean(), tensor.std()) == pytest.approx((0, 0.02), abs=0.002), name
-        else:
-            assert set(tensor) == {1 if name.endswith("norm/weight") else 0}, name
-    matrices = [tensor.flat[:8].tobytes() for tensor in weights.values() if tensor.ndim == 2]
-    assert len(set(matrices)) == len(matrices)
-
-
-def test_another_seed_gives_other_weights_and_batches(run, initial_weights):
-    assert run.batches(1, 1, "run.seed=2") != run.batches(1, 1)
-    run.train_until(1, "optimizer.lr=0", "run.seed=2")
-    name = "layers/0/attention/query/weight"
-    assert not np.any(run.tensors(1, "model")[name] == initial_weights[name])

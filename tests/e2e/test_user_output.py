@@ -1,4 +1,4 @@
-"""What the user sees: help, the summary, progress, the log and the metrics."""
+"""What training tells the user: the summary, progress, the log, the metrics and the profile."""
 
 import contextlib
 import json
@@ -9,12 +9,13 @@ import termios
 
 import pytest
 
-from program import WRONG_INPUT, megatrain, started
+from program import megatrain, started
 from proteins import random_proteins
 from workspace import NO_VALIDATION, Run
 
 PROGRESS = r"step \d+/10 +loss \d\.\d+ +[\d,]+ tokens/s +\S+ left"
 DETAILS = r"  MFU \d+%  compute \d+%  comm \d+%  data \d+%"
+SPEED = ("seconds", "tokens_per_second", "mfu")
 SPLIT = ("compute_seconds", "communication_seconds", "data_seconds")
 
 
@@ -30,34 +31,6 @@ def train_on_a_terminal(run: Run, columns: int) -> str:
         os.close(screen)
         assert process.wait() == 0
     return shown.decode()
-
-
-def test_help_lists_the_commands_once_under_mpirun():
-    text = megatrain("--help", ranks=2).stdout
-    assert text.count("Usage:") == 1
-    assert {"batches", "eval", "inspect", "keys"} <= set(re.findall(r"^  (\w+)", text, re.MULTILINE))
-
-
-def test_version_is_one_line():
-    assert re.fullmatch(r"megatrain \d+\.\d+\.\d+\n", megatrain("--version").stdout)
-
-
-@pytest.mark.parametrize(
-    ("command", "named"),
-    [
-        ("", "CONFIG"),
-        ("tiny.toml --fast", "--fast"),
-        ("batches tiny.toml", "--steps"),
-        ("batches tiny.toml --steps 0:3", "0:3"),
-        ("batches tiny.toml --steps 5:4", "5:4"),
-        ("eval tiny.toml --split train", "--split"),
-        ("inspect absent.h5", "absent.h5"),
-    ],
-)
-def test_a_wrong_command_line_exits_2_and_names_the_fault(workspace, command, named):
-    result = megatrain(*command.split(), cwd=workspace.folder, status=WRONG_INPUT)
-    assert named in result.stderr
-    assert result.stdout == ""
 
 
 def test_the_summary_gives_ranks_precision_parameters_data_and_crops_once(workspace, run):
@@ -100,18 +73,27 @@ def test_metrics_have_a_line_a_step_and_one_a_validation(baseline):
     assert validation.keys() == {"step", "valid_loss", "valid_targets"}
     assert [step["step"] for step in steps] == list(range(1, 11))
     for step in steps:
-        assert step.keys() == {
-            "step",
-            "loss",
-            "grad_norm",
-            "lr",
-            "tokens",
-            "seconds",
-            "tokens_per_second",
-            "mfu",
-            *SPLIT,
-        }
+        assert step.keys() == {"step", "loss", "grad_norm", "lr", "tokens", *SPEED, *SPLIT}
         assert step["tokens_per_second"] == pytest.approx(step["tokens"] / step["seconds"])
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_mfu_counts_the_arithmetic_of_each_steps_own_samples_and_the_split_adds_up(workspace, ranks):
+    machine = workspace.write("machine.toml", 'like = "cpu"\n[fp32]\npeak_flops = 2e9\n')
+    run = workspace.run("run", "run.steps=3", "model.preset=gpt2", "model.vocab=40", f"parallel.machine={machine}")
+    run.train(ranks=ranks, env={"OMP_NUM_THREADS": "1"})
+
+    layers, hidden, flops = 2, 48, [0, 0, 0]
+    for sample in run.batches(1, 3):
+        length = len(sample["input"])
+        flops[sample["step"] - 1] += 6 * length * (layers * (12 * hidden**2 + length * hidden) + 40 * hidden)
+    seconds = run.metric("seconds")
+    assert len(set(flops)) > 1
+    assert run.metric("mfu") == pytest.approx([f / (s * ranks * 2e9) for f, s in zip(flops, seconds, strict=True)])
+    compute, communication, data = map(run.metric, SPLIT)
+    assert [sum(parts) for parts in zip(compute, communication, data, strict=True)] == pytest.approx(seconds)
+    assert min(compute + data) > 0
+    assert [part > 0 for part in communication] == [ranks > 1] * 3
 
 
 def test_a_profile_accounts_for_the_time_of_the_steps_after_the_first(workspace):

@@ -9,12 +9,11 @@ import torch
 import transformers
 from safetensors.numpy import load_file
 
-from id_files import random_documents, write_indexed
+from id_files import END, VOCAB
 from program import megatrain
 from torch_model import Reference
 from workspace import Run, Workspace
 
-VOCAB, END = 61, 2
 SHAPE = {"vocab_size": VOCAB, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 6}
 ENCODER = SHAPE | {"intermediate_size": 80, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 DECODER = SHAPE | {"max_position_embeddings": 70, "bos_token_id": END, "eos_token_id": END}
@@ -51,13 +50,6 @@ def random_model(family: str, **changes):
         is_gain = parameter.ndim == 1 and name.endswith("weight")
         parameter.data.normal_(float(is_gain), 0.1, generator=generator)
     return model
-
-
-def use_ids(workspace: Workspace, seq2seq: bool = False) -> str:
-    """Writes a corpus that has no tokenizer, and gives the setting that names it."""
-    sides = [random_documents(50, range(4, VOCAB - 1), END, seed=seed) for seed in (0, 1)]
-    source, target = (write_indexed(workspace.folder / f"ids{i}", side) for i, side in enumerate(sides))
-    return f'data.train={{source = "{source}", target = "{target}"}}' if seq2seq else f"data.train={target}"
 
 
 def run_from(workspace: Workspace, model: Path, *settings: str, name: str = "run") -> Run:
