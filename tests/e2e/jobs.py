@@ -15,6 +15,14 @@ from workspace import Run
 ENDLESS = "run.steps=1000000"
 
 
+def wait_until(condition: Callable[[], object], seconds: float = HANG_SECONDS, pause: float = 0.01) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(pause)
+
+
 def status_of(run: Run) -> tuple[str, int]:
     outcome, step = (run.folder / "status").read_text().split()
     return outcome, int(step)

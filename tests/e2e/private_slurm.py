@@ -7,11 +7,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from jobs import wait_until
 from program import HANG_SECONDS, OPEN_MPI_SETTINGS
 
 CONFIG = """\
@@ -41,14 +41,6 @@ PartitionName=all Nodes=ALL Default=YES
 
 class CannotStartError(Exception):
     pass
-
-
-def wait_until(condition: Callable[[], object], seconds: float = HANG_SECONDS, pause: float = 0.01) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(pause)
 
 
 class Slurm:

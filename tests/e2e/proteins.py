@@ -38,7 +38,11 @@ def fasta(proteins: Iterable[str]) -> str:
     return "".join(f">protein{number}\n{protein}\n" for number, protein in enumerate(proteins))
 
 
+def restored(sample: dict) -> list[int]:
+    """The ids that a masked line of `batches` was made from."""
+    return [i if label == -100 else label for i, label in zip(sample["input"], sample["labels"], strict=True)]
+
+
 def unmasked(sample: dict, alphabet: Alphabet = ESM) -> str:
-    """The residues that a line of `batches` was made from."""
-    pairs = zip(sample["input"][1:-1], sample["labels"][1:-1], strict=True)
-    return alphabet.decode(token if label == -100 else label for token, label in pairs)
+    """The residues that a masked line of `batches` was made from."""
+    return alphabet.decode(restored(sample)[1:-1])

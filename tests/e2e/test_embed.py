@@ -1,3 +1,5 @@
+"""`megatrain embed`, against Transformers' hidden states."""
+
 import json
 
 import h5py

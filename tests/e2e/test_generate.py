@@ -1,3 +1,5 @@
+"""`megatrain generate`, against Transformers' decoding."""
+
 import json
 import re
 from collections import Counter

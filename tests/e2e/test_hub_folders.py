@@ -1,4 +1,4 @@
-"""The forms in which Hugging Face folders come, those that are refused, and the folders that export writes."""
+"""The forms in which Hugging Face folders come, and those that are refused."""
 
 import json
 import os
@@ -14,8 +14,8 @@ from safetensors.torch import load_file, save_file
 
 from agreement import assert_tensors_match, matching
 from id_files import VOCAB, use_ids
-from program import WRONG_INPUT, megatrain
-from transformers_model import LLAMA3, TransformersModel, export, random_model, run_from
+from program import megatrain
+from transformers_model import LLAMA3, TransformersModel, export, export_refusal, random_model, run_from
 
 SAMPLE = {"input": [5, 9, 3, 40, 7, 7, 12, 33, 8, 2], "source": [8, 21, 5, 2]}
 
@@ -49,14 +49,6 @@ def assert_round_trip_gives(expected: dict, folder: Path) -> Path:
     again = export(folder, folder.parent / "again")
     assert_tensors_match(logits(again), expected)
     return again
-
-
-def refusal(model: Path, *options: str, **launch) -> str:
-    """Requires that nothing is left behind."""
-    before = set(model.parent.iterdir())
-    message = megatrain("export", model, model.parent / "again", *options, status=WRONG_INPUT, **launch).stderr
-    assert set(model.parent.iterdir()) == before
-    return message
 
 
 @pytest.mark.parametrize(("family", "dtype"), [("gpt2", torch.float16), ("llama", torch.bfloat16)])
@@ -151,7 +143,7 @@ def test_old_spellings_and_absent_keys_mean_what_they_do_in_transformers(saved, 
 def test_every_setting_that_would_be_computed_differently_is_refused_by_name(saved, family, changes):
     folder = saved(family)
     edit_config(folder, **changes)
-    message = refusal(folder)
+    message = export_refusal(folder)
     assert [key for key in changes if f"config.json: {key}" not in message] == []
 
 
@@ -169,7 +161,7 @@ def test_an_esm_computes_with_the_rounded_frequencies_that_it_stores(workspace, 
     exported = TransformersModel(export(run.folder, workspace.folder / "exported"))
     assert torch.equal(exported.model.esm.rotary_emb.inv_freq, reference.model.esm.rotary_emb.inv_freq)
     edit_tensors(folder, with_frequencies(lambda values: values / 2))
-    assert "does not hold the frequencies of rope_theta = 10000" in refusal(folder)
+    assert "does not hold the frequencies of rope_theta = 10000" in export_refusal(folder)
 
 
 UP = "model.decoder.layers.1.fc1.weight"
@@ -190,7 +182,7 @@ UP = "model.decoder.layers.1.fc1.weight"
 def test_tensors_that_disagree_with_the_config_are_refused(saved, edit, words):
     folder = saved("bart")
     edit_tensors(folder, edit)
-    assert words in refusal(folder)
+    assert words in export_refusal(folder)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +197,7 @@ def test_tensors_that_disagree_with_the_config_are_refused(saved, edit, words):
 def test_a_damaged_file_is_refused_once_for_all_ranks(saved, damage, words):
     file = saved("gpt2") / "model.safetensors"
     file.write_bytes(damage(file.read_bytes()))
-    message = refusal(file.parent, ranks=2)
+    message = export_refusal(file.parent, ranks=2)
     assert (message.count(f"{file}: "), message.count(words)) == (1, 1)
 
 
@@ -220,7 +212,7 @@ def test_an_index_must_agree_with_its_files(tmp_path):
         ("../x", "its folder"),
     ]:
         index.write_text(json.dumps({"weight_map": weights | {"more": file}}))
-        assert words in refusal(folder)
+        assert words in export_refusal(folder)
 
 
 def test_a_folder_with_only_pickled_weights_gets_a_command_that_converts_them(tmp_path):
@@ -230,44 +222,7 @@ def test_a_folder_with_only_pickled_weights_gets_a_command_that_converts_them(tm
     expected = logits(folder)
     (folder / "model.safetensors").unlink()
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
-    command = refusal(folder).splitlines()[-1]
+    command = export_refusal(folder).splitlines()[-1]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(command, shell=True, check=True, env=os.environ | {"PATH": path})
     assert_round_trip_gives(expected, folder)
-
-
-def test_export_fills_an_empty_folder_and_leaves_any_other_alone(saved, tmp_path):
-    folder = saved("gpt2")
-    (tmp_path / "empty").mkdir()
-    megatrain("export", folder, ".", cwd=tmp_path / "empty")
-    contents = {file.name: file.read_bytes() for file in (tmp_path / "empty").iterdir()}
-    assert set(contents) == {"config.json", "generation_config.json", "model.safetensors"}
-    assert "already exists" in megatrain("export", folder, tmp_path / "empty", status=WRONG_INPUT).stderr
-    assert {file.name: file.read_bytes() for file in (tmp_path / "empty").iterdir()} == contents
-
-
-def test_a_weight_too_large_for_fp16_stops_the_export(saved):
-    folder = saved("gpt2")
-    edit_tensors(folder, lambda all: all | {"transformer.ln_f.bias": torch.full([48], 7e4)})
-    assert "final_norm/bias holds 70000" in refusal(folder, "--dtype", "fp16", ranks=2)
-
-
-@pytest.mark.parametrize(
-    ("preset", "setting"),
-    [
-        ("megatron-gpt", "model.attention=chunked"),
-        ("bert-base", "model.kv_heads=2"),
-        ("esm2-8m", "model.activation=relu"),
-    ],
-)
-def test_what_transformers_cannot_express_is_refused_by_name(run, preset, setting):
-    run.train(f"model.preset={preset}", setting, "run.steps=1")
-    assert f"nothing like its {setting.partition('=')[0]}." in refusal(run.folder)
-
-
-def test_the_exported_tokenizer_gives_the_ids_that_training_used(baseline, tmp_path):
-    run = baseline()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(export(run.folder, tmp_path / "exported"))
-    (sample,) = run.batches(1, 1, "batch.sequences=1", "data.seq_len=512")
-    ids = [i if label < 0 else label for i, label in zip(sample["input"], sample["labels"], strict=True)]
-    assert ids in tokenizer(run.workspace.proteins)["input_ids"]

@@ -1,20 +1,18 @@
-"""The job scripts' rules against stand-ins for the schedulers, and scripts/run's signals."""
+"""The job scripts' rules against stand-ins for the schedulers."""
 
 import os
 import shutil
 import signal
-import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from agreement import assert_runs_bit_equal
-from private_slurm import wait_until
-from program import FAILED, FINISHED, HANG_SECONDS, OPEN_MPI_SETTINGS, PROGRAM, REPOSITORY, STOPPED_EARLY, WRONG_INPUT
-from workspace import TINY_CONFIG, Run, Workspace
+from jobs import wait_until
+from program import FAILED, FINISHED, HANG_SECONDS, PROGRAM, REPOSITORY, STOPPED_EARLY, WRONG_INPUT
+from shell_scripts import AWKWARD_NAME, assert_saves_on_signal, started_script, write_program
+from workspace import TINY_CONFIG, Workspace
 
 SCRIPTS = ["slurm/train.sbatch", "lsf/jsrun.bsub", "lsf/mpirun.bsub"]
 
@@ -34,35 +32,6 @@ read -r status line <ends && sed -i 1d ends
 [[ -z $line ]] || echo "$line" >"$MEGATRAIN_STATUS"
 exit "$status"
 """
-
-
-def write_program(path: Path, text: str) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/usr/bin/env bash\n{text}\n")
-    path.chmod(0o755)
-    return path
-
-
-@contextmanager
-def started_script(command: list, folder: Path, env: dict) -> Iterator[subprocess.Popen]:
-    """It leads a process group, as a terminal's or a scheduler's job does, and writes to `out`."""
-    with (
-        (folder / "out").open("a") as out,
-        subprocess.Popen(
-            command,
-            cwd=folder,
-            env={**OPEN_MPI_SETTINGS, **os.environ, "OMPI_MCA_rmaps_base_oversubscribe": "1", **env},
-            stdin=subprocess.DEVNULL,
-            stdout=out,
-            stderr=out,
-            start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
-        ) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.terminate()
 
 
 class Scheduler:
@@ -111,7 +80,7 @@ class Scheduler:
 
 @pytest.fixture
 def folder(tmp_path) -> Path:
-    return tmp_path / """it's my "job" $HOME *"""
+    return tmp_path / AWKWARD_NAME
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -209,44 +178,9 @@ def test_a_scaling_study_takes_one_job_and_gives_the_programs_status(folder, scr
     assert (scheduler.run_jobs(), scheduler.jobs) == (WRONG_INPUT, 2)
 
 
-def assert_saves_on_signal(process: subprocess.Popen, run: Run, number: int) -> None:
-    out = run.workspace.folder / "out"
-    wait_until(lambda: "step 1/" in out.read_text() or process.poll() is not None)
-    os.killpg(process.pid, number)
-    assert process.wait(HANG_SECONDS) == STOPPED_EARLY, out.read_text()
-    assert "Stopped by SIGUSR1" in out.read_text()
-    assert run.saved_steps() == [run.series("loss")[-1][0]]
-
-
 def test_bkill_makes_a_job_save_and_ends_the_run(folder):
     scheduler = Scheduler(folder, SCRIPTS[2])
     scheduler.config.write_text(TINY_CONFIG.replace("steps = 10", "steps = 1000000"))
     with scheduler.start_job() as job:
         assert_saves_on_signal(job, scheduler.run, signal.SIGINT)
     assert not scheduler.has_a_job()
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-def test_scripts_run_on_two_ranks_saves_when_its_whole_group_is_signalled(folder, number):
-    run = Workspace(folder).run("run", "run.steps=1000000")
-    checkout = folder / "checkout"
-    shutil.copytree(REPOSITORY / "scripts", checkout / "scripts")
-    write_program(checkout / "scripts/setup", "")
-    (checkout / "build").mkdir()
-    (checkout / "build/megatrain").symlink_to(PROGRAM)
-    tools = write_program(folder.parent / "tools/nvidia-smi", "echo GPU 0; echo GPU 1").parent
-    env = {"PATH": f"{tools}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0,1"}
-    with started_script([checkout / "scripts/run", *run.arguments], folder, env) as process:
-        assert_saves_on_signal(process, run, number)
-    assert "2 ranks" in (folder / "out").read_text()
-
-
-def test_a_script_waits_for_the_save_though_ctrl_c_has_ended_the_reader_of_its_output(tmp_path):
-    launcher = write_program(tmp_path / "launcher", 'trap "exit 75" USR1; echo ready >&2; while sleep 0.01; do :; done')
-    command = ["bash", "-c", 'source "$0" && run_launcher "$1"', REPOSITORY / "scripts/lib/signals.sh", launcher]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as script:
-        assert script.stderr is not None
-        script.stderr.readline()
-        script.stderr.close()
-        script.terminate()
-        assert script.wait(HANG_SECONDS) == STOPPED_EARLY

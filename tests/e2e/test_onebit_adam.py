@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from agreement import assert_runs_bit_equal, assert_tensors_bit_equal
+from program import GUARDED
 from torch_model import TorchModel
 from workspace import NO_DROPOUT
 
@@ -156,7 +157,7 @@ def test_a_resume_in_the_warm_up_is_bit_equal(run, baseline):
 
 
 def test_it_runs_in_memory_that_the_host_cannot_touch(run, baseline):
-    run.train(*ONEBIT, ranks=2, env={"MEGATRAIN_GUARD_MEMORY": "1"})
+    run.train(*ONEBIT, ranks=2, env=GUARDED)
     assert run.metric("loss") == pytest.approx(baseline(*ONEBIT, ranks=2).metric("loss"), rel=1e-4)
 
 

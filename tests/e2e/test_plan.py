@@ -19,6 +19,7 @@ from published_runs import published_runs
 
 ELEVEN_B = REPOSITORY / "examples/megatron-11b.toml"
 SUMMIT = ("--ranks=6144", "--machine=summit")
+PUBLISHED_PARAMETERS = {"roberta-protein": 86_062_105, "gpt-neo-1.3b": 1_315_581_952}
 KEYS = ("tensor", "pipeline", "schedule", "chunks", "zero", "zero_shards", "recompute", "offload")
 
 
@@ -42,8 +43,8 @@ def test_published_runs_are_predicted(tmp_path):
 @pytest.mark.parametrize("config", sorted(REPOSITORY.glob("examples/*-*.toml")), ids=lambda path: path.stem)
 def test_a_reference_run_is_planned_at_full_size_without_its_data(tmp_path, config):
     found = plan(config, "--ranks=6144", "--machine=dgx-a100", cwd=tmp_path)
-    published = {"roberta-protein": 86_062_105, "gpt-neo-1.3b": 1_315_581_952}
-    assert found["parameters"] == published.get(config.stem, found["parameters"])
+    if config.stem in PUBLISHED_PARAMETERS:
+        assert found["parameters"] == PUBLISHED_PARAMETERS[config.stem]
     assert found["fits"]
     times = [layout["step_seconds"] for layout in found["layouts"]]
     assert times == sorted(times)
@@ -178,7 +179,7 @@ def test_planned_memory_is_within_5_percent_of_the_resident_size(workspace, rank
 def test_an_automatic_layout_is_the_planners_and_follows_the_ranks(workspace, baseline):
     run = workspace.run("run", "parallel.layout=auto", "parallel.tensor=4", "batch.sequences=1")
     assert "replaces parallel.tensor = 4" in run.train_until(5, ranks=3)
-    resolved = tomllib.loads((run.folder / "config.toml").read_text())["parallel"]
+    resolved = run.resolved()["parallel"]
     planned = plan(*run.arguments, "--ranks=3")
     assert [resolved[key] for key in KEYS] == [planned[key] for key in KEYS]
     assert resolved["tensor"] * resolved["pipeline"] == 3, "data ranks cannot share one sample"

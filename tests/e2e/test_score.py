@@ -1,3 +1,5 @@
+"""`megatrain score`, against Transformers' log-probabilities."""
+
 import json
 
 import pytest

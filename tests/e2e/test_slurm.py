@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from agreement import assert_runs_bit_equal
-from private_slurm import CannotStartError, private_slurm, wait_until
+from jobs import wait_until
+from private_slurm import CannotStartError, private_slurm
 from program import PROGRAM, REPOSITORY
 from workspace import Run, Workspace
 

@@ -1,3 +1,5 @@
+"""generate, score and embed give Transformers' results on published models."""
+
 import numpy as np
 import pytest
 import transformers

@@ -10,7 +10,7 @@ import transformers
 from safetensors.numpy import load_file
 
 from id_files import END, VOCAB
-from program import megatrain
+from program import WRONG_INPUT, megatrain
 from torch_model import Reference
 from workspace import Run, Workspace
 
@@ -62,6 +62,14 @@ def run_from(workspace: Workspace, model: Path, *settings: str, name: str = "run
 def export(model: Path, folder: Path, *options: str, **launch) -> Path:
     megatrain("export", model, folder, *options, **launch)
     return folder
+
+
+def export_refusal(model: Path, *options: str, **launch) -> str:
+    """Requires that nothing is left behind."""
+    before = set(model.parent.iterdir())
+    message = megatrain("export", model, model.parent / "again", *options, status=WRONG_INPUT, **launch).stderr
+    assert set(model.parent.iterdir()) == before
+    return message
 
 
 def exported_tensors(checkpoint: Path, group: str = "model") -> dict[str, np.ndarray]:

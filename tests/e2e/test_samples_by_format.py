@@ -10,7 +10,7 @@ import pytest
 
 from id_files import random_documents, write_dictionary, write_indexed, write_sparse
 from program import PUBLIC_CORPORA, WRONG_INPUT, megatrain
-from proteins import ESM, PROTBERT
+from proteins import ESM, PROTBERT, restored
 from workspace import NO_VALIDATION, Run
 
 END = 99
@@ -21,14 +21,14 @@ IN_ORDER = ("data.shuffle=false", NO_VALIDATION, "batch.sequences=1")
 BYTES_END = 256
 
 
-def fixture(name: str) -> Path:
+def public_corpus(name: str) -> Path:
     if not PUBLIC_CORPORA.exists():
         pytest.skip("../shared/corpora, with files from each format's own writer, is not here")
     return PUBLIC_CORPORA / name
 
 
 def expected_ids(name: str) -> list[list[int]]:
-    return json.loads(fixture(f"{name}.expected.json").read_text())["ids"]
+    return json.loads(public_corpus(f"{name}.expected.json").read_text())["ids"]
 
 
 def windows(documents, length: int) -> list[dict]:
@@ -48,10 +48,6 @@ def windows(documents, length: int) -> list[dict]:
 def first(run: Run, count: int, *settings: str) -> list[dict]:
     samples = run.batches(1, count, "batch.sequences=1", *settings)
     return [{key: value for key, value in sample.items() if key != "step"} for sample in samples]
-
-
-def restored(sample: dict) -> list[int]:
-    return [i if label == -100 else label for i, label in zip(sample["input"], sample["labels"], strict=True)]
 
 
 @pytest.fixture
@@ -121,20 +117,22 @@ def test_text_gets_an_end_token_after_each_document(workspace):
 @pytest.mark.parametrize("name", ["megatron-mmap/emptydocs_text_document", "megatron-legacy/lazy_text_sentence"])
 def test_windows_of_megatrons_own_files_restart_at_its_documents(workspace, name):
     expected = windows(expected_ids(name), 16)
-    assert first(workspace.run("run", *CAUSAL, *IN_ORDER), len(expected), f"data.train={fixture(name)}") == expected
+    assert (
+        first(workspace.run("run", *CAUSAL, *IN_ORDER), len(expected), f"data.train={public_corpus(name)}") == expected
+    )
 
 
 def test_the_texts_of_an_llmc_shard_start_at_its_delimiter(workspace):
     (stream,) = expected_ids("llmc/llama3_train")
     starts = [at for at, i in enumerate(stream) if i == 128000]
     expected = windows([stream[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)], 16)
-    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={fixture('llmc/llama3_train.bin')}")
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={public_corpus('llmc/llama3_train.bin')}")
     assert first(run, len(expected)) == expected
 
 
 def test_a_tfrecord_is_one_sample(workspace):
     records = [r for name in ("0_0_64", "1_0_64", "2_27") for r in expected_ids(f"gpt-neo-tfrecord/sample_{name}")]
-    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={fixture('gpt-neo-tfrecord/*.tfrecords')}")
+    run = workspace.run("run", *CAUSAL, *IN_ORDER, f"data.train={public_corpus('gpt-neo-tfrecord/*.tfrecords')}")
     samples = first(run, len(records), "data.seq_len=32")
     assert [(s["input"], s["labels"]) for s in samples] == [(record[:-1], record[1:]) for record in records]
     assert [len(s["segments"]) for s in samples] == [1 + record[:-2].count(50256) for record in records]
@@ -142,16 +140,16 @@ def test_a_tfrecord_is_one_sample(workspace):
 
 def test_roberta_on_a_fairseq_folder_adds_s_and_mask_and_draws_only_real_words(workspace):
     documents = expected_ids("fairseq-mmap/train")
-    lines = fixture("fairseq-mmap/dict.txt").read_text().splitlines()
+    lines = public_corpus("fairseq-mmap/dict.txt").read_text().splitlines()
     words = {4 + i for i, line in enumerate(lines) if not line.startswith("madeupword")}
-    run = workspace.run("run", f"data.train={fixture('fairseq-mmap')}", "objective.mask_rate=1")
+    run = workspace.run("run", f"data.train={public_corpus('fairseq-mmap')}", "objective.mask_rate=1")
     samples = first(run, len(documents), "data.shuffle=false", "data.seq_len=8000")
     assert list(map(restored, samples)) == [[0, *document] for document in documents]
     assert {i for sample in samples for i in sample["input"][1:-1]} == {*words, 32}
     assert {(s["input"][0], s["input"][-1], len(s["input"])) for s in first(run, 9, "data.seq_len=8")} == {(0, 2, 8)}
 
     assert "27 documents to train on, 7 to validate" in run.train(
-        "run.steps=1", f"data.train={fixture('fairseq-lazy')}"
+        "run.steps=1", f"data.train={public_corpus('fairseq-lazy')}"
     )
     assert run.resolved()["model"]["vocab"] == 25
     assert run.metric("valid_targets") == [3309 - 7 - 1]  # neither </s> nor the one <unk>
@@ -168,7 +166,7 @@ def test_a_masked_model_on_bare_ids_takes_the_last_id_as_its_mask_and_says_so(wo
 
 def test_the_decoder_reads_the_labels_behind_the_end_token(workspace):
     sources, targets = (expected_ids(f"fairseq-pairs/train.src-tgt.{side}")[:50] for side in ("src", "tgt"))
-    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, f"data.train={fixture('fairseq-pairs')}")
+    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, f"data.train={public_corpus('fairseq-pairs')}")
     assert first(run, 50) == [
         {"source": source, "input": [2, *target[:-1]], "labels": target}
         for source, target in zip(sources, targets, strict=True)

@@ -1,4 +1,4 @@
-"""Which samples a step trains on: order, splits, crops and masks, as `batches` prints them."""
+"""Which proteins a step trains on: order, splits, crops and masks, as `batches` prints them."""
 
 import math
 from collections import Counter
