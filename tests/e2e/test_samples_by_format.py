@@ -1,23 +1,18 @@
 """The samples of each objective, from corpora in any format, alone or blended."""
 
 import json
-import re
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
 
 import pytest
 
-from id_files import random_documents, write_dictionary, write_indexed, write_sparse
+from id_files import write_dictionary, write_indexed, write_sparse
+from id_runs import CAUSAL, DOCUMENTS, END, IN_ORDER, SEQ2SEQ, causal_run, first, translation_run
 from program import PUBLIC_CORPORA, WRONG_INPUT, megatrain
-from proteins import ESM, PROTBERT, restored
+from proteins import ESM, restored
 from workspace import NO_VALIDATION, Run
 
-END = 99
-DOCUMENTS = random_documents(40, range(4, 90), END)
-CAUSAL = ("model.preset=gpt2", "data.seq_len=16")
-SEQ2SEQ = ("model.preset=bart-base",)
-IN_ORDER = ("data.shuffle=false", NO_VALIDATION, "batch.sequences=1")
 BYTES_END = 256
 
 
@@ -45,25 +40,9 @@ def windows(documents, length: int) -> list[dict]:
     ]
 
 
-def first(run: Run, count: int, *settings: str) -> list[dict]:
-    samples = run.batches(1, count, "batch.sequences=1", *settings)
-    return [{key: value for key, value in sample.items() if key != "step"} for sample in samples]
-
-
 @pytest.fixture
 def causal(workspace) -> Run:
-    return workspace.run("run", *CAUSAL, f"data.train={write_indexed(workspace.folder / 'ids', DOCUMENTS)}")
-
-
-@pytest.fixture
-def translation(workspace) -> Run:
-    """A fairseq folder whose source has 14 ids and whose target has 10."""
-    for language, words, seed in (("de", "abcdefghij", 1), ("en", "ABCDEF", 2)):
-        for split, count in (("train", 20), ("valid", 5)):
-            documents = random_documents(count, range(4, 4 + len(words)), 2, longest=9, seed=seed)
-            write_indexed(workspace.folder / f"de-en/{split}.de-en.{language}", documents, megatron=False)
-        write_dictionary(workspace.folder / f"de-en/dict.{language}.txt", words)
-    return workspace.run("run", *SEQ2SEQ, "data.train=de-en")
+    return causal_run(workspace)
 
 
 def test_an_epoch_of_windows_has_each_fixed_cut_of_the_stream_once(causal):
@@ -173,7 +152,8 @@ def test_the_decoder_reads_the_labels_behind_the_end_token(workspace):
     ]
 
 
-def test_separate_dictionaries_get_separate_tables_and_a_step_counts_both_sides(workspace, translation):
+def test_separate_dictionaries_get_separate_tables_and_a_step_counts_both_sides(workspace):
+    translation = translation_run(workspace)
     assert "20 pairs to train on, 5 to validate" in translation.train("run.steps=1", ranks=2)
     assert [translation.resolved()["model"][key] for key in ("vocab", "source_vocab")] == [10, 14]
     assert translation.metric("tokens") == [sum(len(s["source"]) + len(s["input"]) for s in translation.batches(1, 1))]
@@ -254,83 +234,7 @@ def test_a_corpus_past_32_bits_with_100_million_documents_needs_no_index_of_samp
     run.train("model.vocab=20", "run.steps=1", "data.shuffle=true", "data.valid_fraction=0.01", "eval.samples=3")
 
 
-def test_an_id_past_the_vocabulary_is_found_at_the_start_in_a_small_corpus(workspace, causal):
-    write_indexed(workspace.folder / "ids", [*DOCUMENTS[:30], [5, 100, END]])
-    assert (
-        len(re.findall(r"ids\S*: document 3[01]: id 100 is outside", causal.refusal("model.vocab=100", ranks=2))) == 1
-    )
-
-
-@pytest.mark.parametrize(("offset", "steps_done"), [(2 * 7 * 16 + 40, 2), (2**25 - 9, 10)], ids=["train", "valid"])
-@pytest.mark.parametrize("layout", [("parallel.pipeline=2",), ("parallel.tensor=2", "parallel.zero=3")])
-def test_an_id_past_the_vocabulary_in_a_large_corpus_ends_all_ranks_when_met(workspace, layout, offset, steps_done):
-    prefix = write_sparse(workspace.folder / "large", 0, [2**24, 2**24], {offset: [777]})
-    run = workspace.run("run", *CAUSAL, f"data.train={prefix}", "model.vocab=20", "data.shuffle=false")
-    message = run.refusal(*layout, "data.valid_fraction=1e-5", ranks=4)
-    assert len(re.findall(r"large\S*: document \d: id 777 is outside", message)) == 1
-    assert len(run.metric("loss")) == steps_done
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        (CAUSAL, "holds pairs, which a causal model cannot train on"),
-        (("data.train=proteins.fasta",), "a seq2seq model trains on pairs"),
-        ((*CAUSAL, "data.train=a.txt"), "a.txt is text, which needs a tokenizer"),
-        (("data.tokenizer=bytes",), "data.tokenizer = bytes has the bytes tokenizer.*dict.en.txt has a fairseq dict"),
-        (("model.preset=bert-base", "data.train=a.txt", "data.tokenizer=bytes", "data.valid_fraction=0.1"), '= "line"'),
-        (("data.test=de-en",), "has no test split"),
-        (("data.train=[{path = de-en, weight = 1}, de-en]",), "with every weight above 0"),
-    ],
-)
-def test_data_that_cannot_serve_the_model_is_refused(workspace, translation, settings, message):
-    workspace.write("a.txt", "Some words.\n")
-    assert re.search(message, translation.refusal(*settings))
-
-
-@pytest.mark.parametrize(("key", "documents"), [("train", []), ("train", [[], []]), ("valid", [])])
-def test_a_corpus_without_tokens_is_refused(workspace, causal, key, documents):
-    write_indexed(workspace.folder / "none", documents)
-    assert causal.refusal(f"data.{key}=none", NO_VALIDATION).count("none: holds no tokens") == 1
-
-
 def test_empty_documents_at_the_end_are_not_all_that_is_held_out(workspace, causal):
     write_indexed(workspace.folder / "ids", [*DOCUMENTS, [], []])
     causal.train("run.steps=1", "data.samples=documents", "data.valid_fraction=0.01")
     assert causal.metric("valid_targets") == [len(DOCUMENTS[-1]) - 1]
-
-
-def test_sides_that_were_prepared_without_their_blank_lines_are_refused(workspace):
-    def prepare(*options):
-        for side, text in (("de", "a\n\nc\nd\n"), ("en", "A\nB\n\nD\n")):
-            source = workspace.write(f"a.{side}", text)
-            megatrain("prepare", source, "--tokenizer", "bytes", *options, "--output", f"{source}.h5")
-
-    run = workspace.run("run", *SEQ2SEQ, *IN_ORDER, "data.train={source = a.de.h5, target = a.en.h5}")
-    prepare("--documents", "line")
-    assert "--aligned" in run.refusal()
-    prepare("--aligned")
-    pairs = [(bytes(pair["source"][:-1]), bytes(pair["labels"][:-1])) for pair in run.batches(1, 4)]
-    assert pairs == [(b"a", b"A"), (b"", b"B"), (b"c", b""), (b"d", b"D")]
-
-
-def test_a_run_goes_on_with_its_tokenizer_wherever_that_lies_and_with_no_other(workspace, causal):
-    words = [f"w{i}" for i in range(96)]
-    for name, order in (("dict.txt", words), ("moved.txt", words), ("other.txt", words[::-1])):
-        write_dictionary(workspace.folder / name, order)
-    causal.train_until(1, "data.tokenizer=dict.txt")
-    assert "data.tokenizer was" in causal.refusal("data.tokenizer=other.txt", "data.changed_ok=true")
-    (workspace.folder / "dict.txt").unlink()
-    causal.train_until(2, "data.tokenizer=moved.txt")
-
-
-def test_a_model_brings_its_tokenizer_and_refuses_data_of_another(workspace, baseline):
-    start = baseline("data.tokenizer=protbert", "run.steps=1").folder
-    workspace.write("tiny.toml", f'run.steps = 1\nmodel.from = "{start}"\ndata.train = "proteins.fasta"\n')
-    run = workspace.run("run", *IN_ORDER)
-    assert restored(*first(run, 1, "data.seq_len=100"))[1:-1] == PROTBERT.encode(workspace.proteins[0])
-
-    megatrain("prepare", workspace.fasta, "--tokenizer", "esm", "--output", workspace.folder / "esm.h5")
-    for setting, name in (("data.tokenizer=esm", "data.tokenizer = esm"), ("data.train=esm.h5", "esm.h5")):
-        assert re.search(f"{start} has the protbert alphabet.*{name} has the esm alphabet", run.refusal(setting))
-    assert "is more than model.context = 512" in run.refusal("data.seq_len=513")
