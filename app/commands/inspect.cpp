@@ -19,24 +19,33 @@ namespace {
 /// Named facts, as one JSON object or as lines for a person.
 class Report {
  public:
-  explicit Report(std::string_view format) : format_(format) {}
+  explicit Report(std::string_view format) { add_name("format", format); }
 
   /// `value` prints as JSON.
   template <class T>
   void add(std::string_view name, const T& value) {
-    facts_.emplace_back(name, fmt::format("{}", value));
+    facts_.push_back({std::string(name), fmt::format("{}", value), ""});
+  }
+  /// `value` is a string that needs no escapes.
+  void add_name(std::string_view name, std::string_view value) {
+    facts_.push_back({std::string(name), std::string(value), "\""});
   }
 
   void print(bool json) const {
-    json ? fmt::print(R"({{"format": "{}")", format_) : fmt::print("{:<15} {}\n", "format", format_);
-    for (const auto& [name, value] : facts_)
-      json ? fmt::print(R"(, "{}": {})", name, value) : fmt::print("{:<15} {}\n", name, value);
+    std::string_view before = "{";
+    for (const auto& [name, value, quote] : facts_) {
+      json ? fmt::print(R"({0}"{1}": {3}{2}{3})", std::exchange(before, ", "), name, value, quote)
+           : fmt::print("{:<15} {}\n", name, value);
+    }
     if (json) fmt::print("}}\n");
   }
 
  private:
-  std::string_view format_;
-  std::vector<std::pair<std::string, std::string>> facts_;
+  struct Fact {
+    std::string name, value;
+    std::string_view quote;
+  };
+  std::vector<Fact> facts_;
 };
 
 /// The counts of documents that are read one piece at a time.
@@ -92,7 +101,7 @@ void describe_inputs(const CorpusFiles& files, const Syntax& syntax, const Token
   if (census.tokens() == 0) throw InputError("{}", describe_emptiness(first, syntax.format));
   if (const std::string words = describe(skipped, syntax.format); !words.empty())
     log.say("Warning: {}: skipped {}.", first, words);
-  if (tokenizer != nullptr) report.add("tokenizer", fmt::format(R"("{}")", tokenizer->name()));
+  if (tokenizer != nullptr) report.add_name("tokenizer", tokenizer->name());
   if (syntax.proteins) report.add("residues", census.tokens());
   census.add_to(report);
 }

@@ -28,7 +28,7 @@ std::unique_ptr<RunData> open_data(const Group& world, Config& config, Log& log)
     throw InputError("{}\nTo plan without the data, set model.vocab.", absence);
   const auto drop_other_splits = [&] { config.data.valid = config.data.test = {}; };
   if (!absence.empty()) {
-    log.say("{}", absence);
+    log.say("Warning: {}", absence);
     drop_other_splits();
   }
   bool has_data = world.is_root() && missing_inputs(config).empty();
@@ -38,7 +38,7 @@ std::unique_ptr<RunData> open_data(const Group& world, Config& config, Log& log)
     if (has_data) return std::make_unique<RunData>(world, config, log);
     config.data.tokenizer = {};
   } catch (const NotConverted& error) {
-    log.say("{}", error.what());
+    log.say("Warning: {}", error.what());
   }
   log.say("Note: this plan takes every sample to be {} tokens long{}.", config.sampling.seq_len,
           config.given("run.epochs") ? ", and cannot tell how many steps run.epochs comes to" : "");

@@ -131,7 +131,7 @@ CorpusFiles find_corpus(std::span<const fs::path> names) {
       const CorpusFormat format = recognise(path);
       if (!files.paths.empty() && format != files.format) {
         throw InputError(
-            "{}: is {}, and {} is {}. The files of one corpus need one format; a blend with weights may mix them.",
+            "{}: is {}, and {} is {}. The files of one corpus need one format; a list in a config may mix them.",
             path.string(), name_of(format), files.paths.front().string(), name_of(files.format));
       }
       files.format = format;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from itertools import chain
 from pathlib import Path
 
@@ -135,7 +136,7 @@ def test_files_of_two_formats_or_two_vocabularies_are_not_one_corpus(workspace):
     workspace.write("a2", llmc_shard([1], llama=True))
     assert "a2: differs in its format or its vocabulary" in refusal(workspace.folder / "a*", ranks=2)
     workspace.write("a2", GOOD)
-    assert "a2: is tfrecord" in refusal(workspace.folder / "a*")
+    assert re.search("a2: is tfrecord.* a list in a config may mix them", refusal(workspace.folder / "a*"))
 
 
 def test_a_corpus_of_format_1_reads_whole_and_its_fasta_converts_to_the_same_fingerprint_and_order(workspace):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from program import PUBLIC_CORPORA, inspect
+from program import PUBLIC_CORPORA, inspect, megatrain
 from proteins import ESM, PROTBERT, fasta, random_proteins, unmasked
 from workspace import NO_VALIDATION
 
@@ -40,6 +40,11 @@ def test_ordinary_spellings_of_fasta_read_as_the_clean_file(workspace, spelling)
     report = inspect(workspace.write("input", SPELLINGS[spelling]), "--ids")
     assert (report["documents"], report["residues"]) == (2, 30)
     assert report["ids"] == [ESM.encode(protein) for protein in PROTEINS]
+
+
+def test_without_json_inspect_prints_the_same_facts_as_bare_words(workspace):
+    lines = megatrain("inspect", workspace.fasta).stdout.splitlines()
+    assert [line.split() for line in lines] == [[name, str(value)] for name, value in inspect(workspace.fasta).items()]
 
 
 def test_prose_that_starts_with_a_quotation_is_not_fasta(workspace):

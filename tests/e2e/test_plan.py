@@ -97,6 +97,9 @@ def test_wrong_input_is_named(arguments, words):
 def test_missing_data_is_an_error_unless_the_vocabulary_is_given(workspace):
     workspace.fasta.unlink()
     assert "set model.vocab" in refusal(workspace.config, "--machine=cpu")
+    warning, note = megatrain("plan", workspace.config, "--machine=cpu", "model.vocab=33").stderr.splitlines()
+    assert re.match(r"Warning: .*proteins\.fasta: cannot be read", warning)
+    assert "every sample to be 64 tokens long" in note
 
 
 def test_a_large_corpus_is_not_converted_for_a_plan(workspace):
