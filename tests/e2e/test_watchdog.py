@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 
 from agreement import assert_runs_bit_equal
 from jobs import ENDLESS, running, status_of
-from program import FAILED, STOPPED_EARLY, mpirun
+from program import FAILED, FINISHED, STOPPED_EARLY, mpirun
 from proteins import fasta, random_proteins
 
 IMPATIENT = "run.stall_limit=1.5s"
@@ -41,10 +42,20 @@ def test_a_rank_that_lives_but_is_stuck_on_a_file_is_named(run):
     assert f"of 3 ranks, in start-up: ranks 1-2 on {HOST}\n" in told
 
 
-def test_a_validation_far_longer_than_the_limit_is_no_stall(workspace, run):
-    workspace.write("many.fasta", fasta(random_proteins(3000)))
-    run.train("run.steps=1", "data.valid=many.fasta", "run.stall_limit=0.5s")
-    assert status_of(run) == ("finished", 1)
+def test_a_validation_far_longer_than_the_limit_is_no_stall(workspace):
+    limit = 0.5
+    workspace.write("many.fasta", fasta(random_proteins(6000)))
+    settings = ("run.steps=1", "data.valid=many.fasta", "model.hidden=192", f"run.stall_limit={limit}s")
+    for layers in (2, 8, 32, 128):  # a faster machine needs more
+        with running(workspace.run(f"{layers} layers", *settings, f"model.layers={layers}")) as job:
+            job.wait_until_told("step 1/")
+            begun = time.monotonic()
+            job.wait_until_told("validation loss")
+            seconds = time.monotonic() - begun
+            job.end(FINISHED)
+        if seconds > 2 * limit:
+            return
+    pytest.skip("no validation is slow enough here")
 
 
 def test_a_job_that_is_suspended_whole_goes_on(run):
