@@ -48,6 +48,8 @@ def started(
 ) -> Iterator[subprocess.Popen]:
     """The running program, which is ended on leaving. `launcher` replaces the plain mpirun that `ranks` implies."""
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    if DEVICE == "cpu":
+        inherited["CUDA_VISIBLE_DEVICES"] = ""  # or a command's default device and precision would be a GPU's
     launcher = launcher or (mpirun(ranks) if ranks > 1 else [])
     with subprocess.Popen(
         [*launcher, *(SHARING_A_GPU if launcher and DEVICE == "cuda" else []), PROGRAM, *arguments],

@@ -176,11 +176,19 @@ TEST_CASE("cuDNN declines a V100, and the backward pass of heads that are too la
   CHECK_THROWS_AS(AttentionGraph::validate(shape_on(80, DType::bf16, 256, 0), Direction::backward), CudnnDeclines);
 }
 
-TEST_CASE("On an H100, 16-bit attention is cuDNN's and fp32 is tiled, and each is said once", "[device]") {
+/// The first, if it is at least this new. Otherwise the test's output says that it checked nothing.
+std::optional<Gpu> gpu_from(int capability) {
   const VisibleGpus visible = find_gpus();
-  if (visible.gpus.empty() || visible.gpus.front().capability != 90) return;
+  if (!visible.gpus.empty() && visible.gpus.front().capability >= capability) return visible.gpus.front();
+  WARN("Skipped, as there is no GPU for it.");
+  return std::nullopt;
+}
+
+TEST_CASE("From the H100 on, 16-bit attention is cuDNN's and fp32 is tiled, and each is said once", "[device]") {
+  const std::optional<Gpu> gpu = gpu_from(90);
+  if (!gpu) return;
   std::vector<std::string> notes;
-  const auto backend = make_cuda_backend(visible.gpus.front(), [&](const std::string& note) { notes.push_back(note); });
+  const auto backend = make_cuda_backend(*gpu, [&](const std::string& note) { notes.push_back(note); });
   const std::array segments{Segment{{0, 100}, {0, 100}}};
   const Buffer starts = Buffer::upload<int32_t>(*backend, DType::int32, std::array{0, 100});
   for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32, DType::fp32}) {
@@ -205,8 +213,7 @@ TEST_CASE("On an H100, 16-bit attention is cuDNN's and fp32 is tiled, and each i
 }
 
 TEST_CASE("Asking a GPU for too much gives the sizes, and the GPU still works", "[device]") {
-  const VisibleGpus visible = find_gpus();
-  if (visible.gpus.empty()) return;
+  if (!gpu_from(0)) return;
   Bench bench(cuda, DType::fp32);
   CHECK(mentions(failure_of([&] { Buffer(bench.backend(), DType::byte, 2, bench.backend().capacity()); }), "MiB free"));
   const Matrix values = bench.random(3, 5);
@@ -214,7 +221,7 @@ TEST_CASE("Asking a GPU for too much gives the sizes, and the GPU still works", 
 }
 
 TEST_CASE("NCCL on one GPU sees the work before it, and the work after it sees the result", "[device]") {
-  if (find_gpus().gpus.empty()) return;
+  if (!gpu_from(0)) return;
   Bench bench(cuda, DType::bf16);
   Backend& backend = bench.backend();
   const Group world = Group::world();

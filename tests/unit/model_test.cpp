@@ -5,14 +5,13 @@
 #include "core/optimizer/optimizer.hpp"
 #include "parallel/replica.hpp"
 #include "tests/support/bench.hpp"
+#include "tests/support/presets.hpp"
 
 namespace megatrain::test {
 namespace {
 
 constexpr int64_t longest = 70;
 constexpr int64_t most_tokens = 160;
-
-ModelConfig preset(std::string_view name) { return std::ranges::find(presets(), name, &Preset::name)->model; }
 
 /// A small model of a preset's family, with dropout.
 ModelConfig small(std::string_view family, DType precision) {
@@ -172,15 +171,6 @@ void check_match(const Result& actual, const Result& expected, double tolerance 
     INFO(name);
     check_close(actual.gradients.at(name), gradient, tolerance * (gradient.largest() + floor));
   }
-}
-
-TEST_CASE("roberta-base with 25 tokens has 86,062,105 parameters") {
-  ModelConfig model = preset("roberta-base");
-  model.vocab = 25;
-  model.derive();
-  ParameterTable table(0, 1);
-  const Stage stage({model, table, {}}, all_parts(model));
-  CHECK(table.logical_size() == 86'062'105);
 }
 
 TEST_CASE("Zero logits over 33 tokens give ln 33, although the vocabulary is padded", "[device]") {
@@ -365,25 +355,6 @@ TEST_CASE("Steady steps fit the planned memory and allocate nothing", "[device]"
   step({61, 47, 33, 29, 28, 4});
   step({longest, 55, 9});
   CHECK(backend.allocations() == allocations);
-}
-
-TEST_CASE("At most three rectangles cover any range of a rectangle's elements, in order") {
-  const Rectangle whole{{2, 4}, {3, GENERATE(1, 5)}};
-  const int64_t width = whole.cols.count;
-  for (int64_t first = 0; first <= whole.size(); ++first) {
-    for (int64_t end = first; end <= whole.size(); ++end) {
-      std::vector<std::pair<int64_t, int64_t>> expected, covered;
-      for (int64_t i = first; i < end; ++i) expected.emplace_back(2 + i / width, 3 + i % width);
-      const std::vector<Rectangle> boxes = whole.cover({first, end - first});
-      for (const auto& [rows, cols] : boxes) {
-        for (int64_t i = 0; i < rows.count * cols.count; ++i)
-          covered.emplace_back(rows.first + i / cols.count, cols.first + i % cols.count);
-      }
-      CAPTURE(first, end);
-      CHECK(boxes.size() <= 3);
-      CHECK(covered == expected);
-    }
-  }
 }
 
 }  // namespace

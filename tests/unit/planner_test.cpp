@@ -5,6 +5,7 @@
 #include "core/model/pass.hpp"
 #include "parallel/planner/candidates.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/presets.hpp"
 
 namespace megatrain::test {
 namespace {
@@ -28,8 +29,8 @@ Machine ideal_machine() {
   return machine;
 }
 
-Workload workload_of(std::string_view preset, int64_t layers, int64_t vocab, int64_t length, int64_t sequences) {
-  ModelConfig model = std::ranges::find(presets(), preset, &Preset::name)->model;
+Workload workload_of(std::string_view name, int64_t layers, int64_t vocab, int64_t length, int64_t sequences) {
+  ModelConfig model = preset(name);
   model.layers = layers;
   model.vocab = vocab;
   model.derive();

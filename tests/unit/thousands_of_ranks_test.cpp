@@ -9,6 +9,7 @@
 #include "parallel/model_share.hpp"
 #include "parallel/process_grid.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/presets.hpp"
 
 namespace megatrain::test {
 namespace {
@@ -21,15 +22,15 @@ struct FullSizeJob {
   int64_t sequences;
 };
 
-ModelConfig preset(std::string_view name, int64_t vocab) {
-  ModelConfig model = std::ranges::find(presets(), name, &Preset::name)->model;
+ModelConfig with_vocab(std::string_view name, int64_t vocab) {
+  ModelConfig model = preset(name);
   model.vocab = vocab;
   model.derive();
   return model;
 }
 
 ModelConfig gpt_175b() {
-  ModelConfig model = std::ranges::find(presets(), "gpt2", &Preset::name)->model;
+  ModelConfig model = preset("gpt2");
   model.layers = 96;
   model.hidden = 12288;
   model.heads = 96;
@@ -42,11 +43,11 @@ ModelConfig gpt_175b() {
 std::vector<FullSizeJob> full_size_jobs() {
   constexpr auto interleaved = PipelineSchedule::interleaved;
   return {
-      {"11B, ZeRO-1", preset("megatron-11b", 64), {.tensor = 8}, 6144, 6144},
+      {"11B, ZeRO-1", with_vocab("megatron-11b", 64), {.tensor = 8}, 6144, 6144},
       {"175B", gpt_175b(), {.tensor = 8, .pipeline = 16, .schedule = interleaved, .chunks = 3}, 6144, 3000},
-      {"BART, ZeRO-3", preset("bart-base", 50265), {.tensor = 2, .zero = 3, .zero_shards = 96}, 6144, 2000},
-      {"RoBERTa, a lost node", preset("roberta-base", 33), {}, 6138, 100'003},
-      {"GPT-2, a lost node", preset("gpt2", 50257), {.tensor = 3, .pipeline = 11, .zero = 0}, 6138, 512},
+      {"BART, ZeRO-3", with_vocab("bart-base", 50265), {.tensor = 2, .zero = 3, .zero_shards = 96}, 6144, 2000},
+      {"RoBERTa, a lost node", with_vocab("roberta-base", 33), {}, 6138, 100'003},
+      {"GPT-2, a lost node", with_vocab("gpt2", 50257), {.tensor = 3, .pipeline = 11, .zero = 0}, 6138, 512},
   };
 }
 
