@@ -7,21 +7,23 @@
 
 namespace megatrain {
 
-/// c += a^T b in bf16, which is a weight's gradient. oneDNN would wait for memory at each few rows of `a` and of `c`.
-/// Here a thread transposes a block of `a` into its cache, multiplies it there, and adds the result in whole rows.
+/// c += a^T b, which is a weight's gradient. oneDNN would wait for memory at each few rows of `a` and of `c`.
+/// Here a thread copies a block of `a` into its cache, transposed if it is bf16, and multiplies it there.
 class BlockedSum {
  public:
   explicit BlockedSum(Backend& memory);
 
-  /// Whether a bf16 product has this form, and enough rows for all threads.
+  /// Whether a product has this form and enough rows for all threads, and gains by it.
   bool suits(const Gemm& gemm) const;
-  /// `panels` hold `b`.
+  /// In bf16, `panels` hold `b`. In fp32 there are none.
   void run(const Gemm& gemm, std::byte* panels, Profile* profile);
 
  private:
   struct Worker {
     explicit Worker(Backend& memory) : matmul(memory, 1), blocks(memory) {}
     void add_rows(const Gemm& gemm, Range rows, std::byte* panels, Profile* profile);
+    void add_fp32_rows(const Gemm& gemm, Range rows, Profile* profile);
+    Arena empty_arena();
 
     OnednnMatmul matmul;
     GrowingBuffer blocks;

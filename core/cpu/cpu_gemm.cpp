@@ -26,11 +26,13 @@ void CpuGemm::run(Stream& stream, const Gemm& batch) {
 
 /// oneDNN packs a plain `b` again for every few hundred rows of `a`. Under a tall `a`, packing it once is faster.
 void CpuGemm::multiply(const Stream& stream, const Gemm& gemm) {
-  if (!takes_panels_ || gemm.a.dtype != DType::bf16 || gemm.m() < 256)
-    return matmul_.run(gemm, nullptr, stream.profile());
-  auto* panels = static_cast<std::byte*>(panels_.reserve(panel_bytes(gemm.k(), gemm.n())));
-  pack_panels(gemm.b, gemm.transpose_b, panels);
-  if (blocked_sum_ && blocked_sum_->suits(gemm)) return blocked_sum_->run(gemm, panels, stream.profile());
+  std::byte* panels = nullptr;
+  if (takes_panels_ && gemm.a.dtype == DType::bf16 && gemm.m() >= 256) {
+    panels = static_cast<std::byte*>(panels_.reserve(panel_bytes(gemm.k(), gemm.n())));
+    pack_panels(gemm.b, gemm.transpose_b, panels);
+  }
+  const bool may_block = blocked_sum_ && (panels != nullptr || gemm.a.dtype == DType::fp32);
+  if (may_block && blocked_sum_->suits(gemm)) return blocked_sum_->run(gemm, panels, stream.profile());
   matmul_.run(gemm, panels, stream.profile());
 }
 

@@ -82,7 +82,8 @@ TEST_CASE("A product takes its bias and an addend, which stays as it was", "[dev
 
 TEST_CASE("A weight's gradient that is summed in blocks matches the plain sum at every edge", "[device]") {
   Bench bench = Bench::on_each_device_and_precision();
-  const int64_t outputs = 257, inputs = 579, rows = 35;
+  const bool narrow = GENERATE(false, true);  // as fp32 must be
+  const int64_t outputs = narrow ? 512 : 257, inputs = narrow ? 5 : 579, rows = narrow ? 515 : 35;
   const Matrix d_y = bench.random(rows, outputs), x = bench.random(rows, inputs);
   const Matrix earlier = bench.random(outputs, inputs);
   const Tensor c = bench.put(earlier, DType::fp32);
