@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(megatrain VERSION 0.3.0 LANGUAGES C CXX)
+project(megatrain VERSION 0.3.1 LANGUAGES C CXX)
 
 set(MEGATRAIN_ARCH native CACHE STRING "The CPU that the kernels are compiled for, such as x86-64-v3")
 option(MEGATRAIN_TESTS "Build the tests, which need Catch2" OFF)
