@@ -1,5 +1,7 @@
 #if MEGATRAIN_WITH_CUDA
 
+#include <optional>
+
 #include "core/cuda/cublas_gemm.hpp"
 #include "core/cuda/cudnn_graphs.hpp"
 #include "parallel/nccl/nccl_communicator.hpp"
