@@ -85,11 +85,18 @@ KERNEL_FUNCTION void transpose(Pack (&packs)[pack_size]) {
 /// A GPU hides the wait for memory behind its other warps.
 KERNEL_FUNCTION void prefetch(const void* /*address*/) {}
 
-/// A whole pack as it lies in memory. Its alignment is what makes a GPU move it 16 bytes at a time.
-template <class T>
-struct alignas(16) Stored {
-  T values[pack_size];
+/// A pack, or half of one, as it lies in memory. Its alignment is what makes a GPU move up to 16 bytes at a time.
+template <class T, int count = pack_size>
+struct alignas(count * sizeof(T) < 16 ? 8 : 16) Stored {
+  T values[count];
 };
+template <class T>
+using StoredHalf = Stored<T, pack_size / 2>;
+
+template <class T>
+KERNEL_FUNCTION bool is_stored_half(const T* address, Lanes at) {
+  return at.count == pack_size / 2 && reinterpret_cast<uintptr_t>(address) % alignof(StoredHalf<T>) == 0;
+}
 
 KERNEL_FUNCTION bool is_stored_pack(const void* address, Lanes at) {
   return at.whole || (at.count == pack_size && reinterpret_cast<uintptr_t>(address) % 16 == 0);
@@ -98,6 +105,10 @@ KERNEL_FUNCTION bool is_stored_pack(const void* address, Lanes at) {
 template <class T>
 KERNEL_FUNCTION Pack load(const T* row, Lanes at) {
   const T* from = row + at.first;
+  if (is_stored_half(from, at)) {
+    const StoredHalf<T> half = *reinterpret_cast<const StoredHalf<T>*>(from);
+    return generate([&](int i) { return i < pack_size / 2 ? widen(half.values[i]) : 0.0F; });
+  }
   if (!is_stored_pack(from, at)) return generate([&](int i) { return i < at.count ? widen(from[i]) : 0.0F; });
   const Stored<T> stored = *reinterpret_cast<const Stored<T>*>(from);
   return generate([&](int i) { return widen(stored.values[i]); });
@@ -110,6 +121,10 @@ KERNEL_FUNCTION void store(T* row, Lanes at, Pack x) {
   for (int i = 0; i < pack_size; ++i) narrow(x.lanes[i], stored.values[i]);
   if (is_stored_pack(to, at)) {
     *reinterpret_cast<Stored<T>*>(to) = stored;
+    return;
+  }
+  if (is_stored_half(to, at)) {
+    *reinterpret_cast<StoredHalf<T>*>(to) = {stored.values[0], stored.values[1], stored.values[2], stored.values[3]};
     return;
   }
   for (int i = 0; i < pack_size; ++i) {

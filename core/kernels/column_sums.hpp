@@ -62,10 +62,12 @@ void add_blocks(const char* label, Stream& stream, const std::array<Tensor, n>& 
       label, stream, n * packs, {blocks.front(), blocks.back(), sums.front(), sums.back()}, KERNEL(Row row) {
         const int which = static_cast<int>(row.index) / packs;
         const Lanes at = row.pack((static_cast<int>(row.index) - which * packs) * pack_size, width);
+        const float* terms = blocks[which].template as<float>() + RowThreads::rank() * width;
+        const int count =
+            (static_cast<int>(blocks[0].rows) - RowThreads::rank() + RowThreads::count - 1) / RowThreads::count;
         Pack sum(0.0F);
-        UNROLL(8)
-        for (int block = RowThreads::rank(); block < blocks[0].rows; block += RowThreads::count)
-          sum = sum + load(blocks[which].template row<float>(block), at);
+        UNROLL(4)
+        for (int i = 0; i < count; ++i) sum = sum + load(terms + int64_t{i} * RowThreads::count * width, at);
         sum = RowThreads::sum(sum);
         float* total = sums[which].template as<float>();
         if (Row::leads()) store(total, at, load(total, at) + sum);

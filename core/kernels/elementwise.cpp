@@ -56,15 +56,17 @@ void rotate(Stream& stream, const Rotate& k) {
   const int half = size / 2;
   const int heads = static_cast<int>(k.heads.cols / size);
   // Half a head is too short for a row's threads, so they form a grid: across its packs, and down the heads.
-  const int across = std::min(static_cast<int>(ceil_div(half, pack_size)), int{RowThreads::count});
+  // Where whole packs would be unaligned, as in heads of 24, a GPU moves half packs.
+  const int step = device != Device::cpu && half % pack_size != 0 ? pack_size / 2 : pack_size;
+  const int across = std::min(static_cast<int>(ceil_div(half, step)), int{RowThreads::count});
   const int down = RowThreads::count / across;
   for_each_row(
       "rotate", stream, k.heads.rows, {k.heads, k.table.column_range({half, half})}, KERNEL(Row row) {
         if (RowThreads::rank() >= across * down) return;
         const float* cosines = k.table.row<float>(k.positions.as<int32_t>()[row.index]);
         T* values = k.heads.row<T>(row.index);
-        for (int first = RowThreads::rank() % across * pack_size; first < half; first += across * pack_size) {
-          const Lanes at = row.pack(first, half);
+        for (int first = RowThreads::rank() % across * step; first < half; first += across * step) {
+          const Lanes at = row.pack(first, std::min(first + step, half));
           const Pack cosine = load(cosines, at);
           const Pack sine = load(cosines + half, at) * Pack(k.inverse ? -1.0F : 1.0F);
           // Every other head, twice: a load waits for the last short store if their whole registers would overlap.
