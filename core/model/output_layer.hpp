@@ -28,13 +28,10 @@ class OutputLayer {
   void add_loss(Pass& pass, const Rows& rows) const;
   void write_logits(Pass& pass, const Tensor& features) const;
 
-  int64_t tiles() const;
-  /// Rows of this rank's table, padding included.
-  Range table_rows(int64_t tile) const;
-  /// The same without the padding.
-  Range real_rows(int64_t tile) const { return table_rows(tile).overlap({0, table_.ids.count}); }
-  Tensor take_logits(Pass& pass, const Tensor& features, int64_t tile) const;
-  Tensor bias(int64_t tile) const { return bias_ != nullptr ? bias_->value.elements(real_rows(tile)) : Tensor{}; }
+  /// A tile's rows of this rank's table, without the padding.
+  Range real(Range tile) const { return tile.overlap({0, table_.ids.count}); }
+  Tensor take_logits(Pass& pass, const Tensor& features, Range tile) const;
+  Tensor bias(Range tile) const { return bias_ != nullptr ? bias_->value.elements(real(tile)) : Tensor{}; }
 
   int64_t vocab_;
   TokenWeights table_;

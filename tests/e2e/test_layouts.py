@@ -186,6 +186,13 @@ def step_of_512(workspace):
     return "batch.sequences=512", "batch.micro_tokens=16", "objective.mask_rate=0.5", NO_VALIDATION
 
 
+def test_a_gpus_wide_tiles_of_the_vocabulary_give_the_gradient_of_narrow_ones(workspace):
+    settings = ("model.preset=gpt2", "model.vocab=8300", "batch.sequences=70", NO_VALIDATION)  # 4,480 targets
+    wide, narrow = (workspace.run(f"run-{size}", *settings, f"batch.micro_tokens={size}") for size in (8192, 2048))
+    assert_tensors_match(wide.gradient_of(1), narrow.gradient_of(1))
+    assert_runs_match(wide, narrow)
+
+
 def test_the_gradient_of_512_micro_batches_matches_that_of_one(workspace, step_of_512):
     many = workspace.run("many", *step_of_512).gradient_of(1)
     one = workspace.run("one", *step_of_512).gradient_of(1, "batch.micro_tokens=8192")
