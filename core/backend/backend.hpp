@@ -79,7 +79,7 @@ class Backend : public Stream {
   virtual void release(void* data, int64_t bytes, Memory kind) noexcept = 0;
   int64_t allocations() const { return allocations_; }
 
-  /// c = op(a) op(b) + bias + `addend`, which is like c and elsewhere. A back end may add it as it stores the product.
+  /// c = op(a) op(b) + bias + `addend`, which is like c and elsewhere. The product may be rounded before the sum.
   virtual void gemm_plus(const Gemm& product, const Tensor& addend);
 
   /// The tiled attention, unless the back end has a fused one.

@@ -9,7 +9,7 @@
 namespace megatrain {
 
 /// c = op(a) op(b) + bias, or c += op(a) op(b). Rows have no gaps, and sums are fp32.
-/// `a`, `b` and `bias` share a type; `c` has that type or fp32.
+/// `a`, `b` and `bias` share a type; `c` has that type or fp32, and only fp32 can accumulate.
 struct Gemm {
   Tensor a{}, b{}, c{};
   bool transpose_a = false;

@@ -50,7 +50,7 @@ void CpuGemm::multiply_widened(Stream& stream, const Gemm& gemm) {
   wide.a = widen(gemm.a, true);
   wide.b = widen(gemm.b, true);
   wide.bias = widen(gemm.bias, true);
-  wide.c = widen(gemm.c, gemm.accumulate);
+  wide.c = widen(gemm.c, false);
   multiply(stream, wide);
   if (gemm.c.dtype != DType::fp32) launch(stream, Convert{wide.c, gemm.c});
 }

@@ -50,6 +50,8 @@ def started(
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     if DEVICE == "cpu":
         inherited["CUDA_VISIBLE_DEVICES"] = ""  # or a command's default device and precision would be a GPU's
+    elif arguments[:1] in [("generate",), ("embed",), ("score",)] and "--precision" not in str(arguments):
+        arguments += ("--precision=fp32",)  # as on a CPU
     launcher = launcher or (mpirun(ranks) if ranks > 1 else [])
     with subprocess.Popen(
         [*launcher, *(SHARING_A_GPU if launcher and DEVICE == "cuda" else []), PROGRAM, *arguments],

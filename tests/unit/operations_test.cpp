@@ -27,6 +27,7 @@ TEST_CASE("GEMM matches the plain sum in every transpose, with bias, accumulatio
   });
 
   for (const DType output : {bench.precision(), DType::fp32}) {
+    if (accumulate && output != DType::fp32) continue;
     const Tensor c = accumulate ? bench.put(earlier, output) : bench.blank(batch * m, n, output);
     bench.backend().gemm({.a = bench.put(a).row_range(a_rows),
                           .b = bench.put(b).row_range(b_rows),
