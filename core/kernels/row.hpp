@@ -30,18 +30,11 @@ struct Row {
     return whole ? Lanes{first, pack_size, true} : Lanes{first, pack_size}.before(width);
   }
 
-  /// Calls `body(Lanes)` for each pack of `width` columns. A GPU overlaps the loads of `unrolled` calls.
-  template <int unrolled = 1, class Body>
+  /// Calls `body(Lanes)` for each pack of `width` columns.
+  template <class Body>
   KERNEL_FUNCTION void each(int64_t width, const Body& body) const {
     const int end = static_cast<int>(width);
     int first = RowThreads::rank() * pack_size;
-    if constexpr (unrolled > 1 && RowThreads::count > 1) {
-      constexpr int step = RowThreads::count * pack_size;
-      for (; whole && first + (unrolled - 1) * step < end; first += unrolled * step) {
-        UNROLL(unrolled)
-        for (int i = 0; i < unrolled; ++i) body(Lanes{first + i * step, pack_size, true});
-      }
-    }
     for (; first + pack_size <= end; first += RowThreads::count * pack_size) body(Lanes{first, pack_size, whole});
     if (!whole && first < end) body(Lanes{first, end - first});
   }
@@ -57,7 +50,7 @@ struct Row {
   template <class Body>
   KERNEL_FUNCTION float largest(int64_t width, const Body& body) const {
     Pack most(lowest);
-    each<4>(width, [&](Lanes at) { most = max(most, within(at, body(at), lowest)); });
+    each(width, [&](Lanes at) { most = max(most, within(at, body(at), lowest)); });
     return RowThreads::largest(lane_max(most));
   }
 
