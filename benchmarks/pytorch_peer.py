@@ -71,8 +71,10 @@ def train(run: PeerRun, rank: int) -> Steps:
         without_sync = model.no_sync
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, betas=(0.9, 0.98), eps=1e-6, fused=True)
 
+    # On a GPU, PyTorch is slow on each shape that is new to it. A long run soon has none, so a first round meets them.
+    rounds = 1 if run.device == "cpu" else 2
     seconds = []
-    for samples in run.steps:
+    for samples in rounds * run.steps:
         targets = sum(label != NO_LABEL for sample in samples for label in sample["labels"])
         batches = micro_batches(own_share(samples, rank, run.processes), run.micro_tokens, run.device)
         start = time.perf_counter()
@@ -86,4 +88,4 @@ def train(run: PeerRun, rank: int) -> Steps:
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    return Steps(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return Steps(seconds[-len(run.steps) :], 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
