@@ -20,7 +20,7 @@ WRONG_INPUT = 2
 STOPPED_EARLY = 75
 
 # Memory that host code cannot touch, as a GPU's. It also makes every collective and exchange block.
-GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"}
+GUARDED = {"MEGATRAIN_GUARD_MEMORY": "1"} if DEVICE == "cpu" else {}
 
 OPEN_MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
