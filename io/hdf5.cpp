@@ -165,7 +165,7 @@ bool Format::matches(hid_t file) const {
 }
 
 int64_t Format::require_readable(hid_t file, const fs::path& path) const {
-  if (!matches(file)) throw Error("it is not a {}", name);
+  if (!matches(file)) throw OtherFormat("it is not a {}", name);
   const auto found = read_attribute<int64_t>(file, "format_version");
   if (found > version) {
     throw InputError("{}: has format version {}, and this program reads up to {}. Use a newer megatrain.",

@@ -87,6 +87,12 @@ void write_attribute(hid_t object, const char* name, const std::string& value);
 template <>
 std::string read_attribute(hid_t object, const char* name);
 
+/// The file opens, and is not of the kind that was asked for.
+class OtherFormat : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Each of our files names its kind and the version of its layout.
 struct Format {
   const char* name;

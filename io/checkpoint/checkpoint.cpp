@@ -23,12 +23,14 @@ void read_together(const Group& group, const fs::path& path, FunctionRef<void()>
     } catch (const hdf5::SystemError& error) {
       throw Failure("{}: cannot be read: {}. Try again, and if that lasts, rename it so that it is passed over.",
                     path.string(), error.what());
+    } catch (const hdf5::OtherFormat&) {
+      damage = "is an HDF5 file, but not a megatrain checkpoint";
     } catch (const hdf5::Error& error) {
-      damage = error.what();
+      damage = fmt::format("the checkpoint is damaged: {}", error.what());
     }
   });
   damage = group.first_nonempty(damage);
-  if (!damage.empty()) throw DamagedCheckpoint("{}: the checkpoint is damaged: {}.", path.string(), damage);
+  if (!damage.empty()) throw DamagedCheckpoint("{}: {}.", path.string(), damage);
 }
 
 /// A part of a stored tensor for this rank to read. All ranks' parts cover the tensor `copies` times.
@@ -83,20 +85,15 @@ void read_checked(const Group& group, const fs::path& path, std::span<const Read
 RunState read_run_state(const Group& group, const fs::path& path) {
   RunState state;
   std::string batch_sizes;
-  bool is_checkpoint = false;
   read_together(group, path, [&] {
     if (!group.is_root()) return;
     if (access(path.c_str(), R_OK) != 0)
       throw InputError("{}: cannot be read: {}.", path.string(), system_error_text());
     const hdf5::Id file = hdf5::open_file(path);
-    is_checkpoint = checkpoint_format.matches(file);
-    if (!is_checkpoint) return;
     checkpoint_format.require_readable(file, path);
     for_each_field(state, [&]<class T>(const char* name, T& value) { value = hdf5::read_attribute<T>(file, name); });
     batch_sizes = hdf5::read_attribute<std::string>(file, "batch_sizes");
   });
-  group.broadcast(is_checkpoint);
-  if (!is_checkpoint) throw DamagedCheckpoint("{}: is an HDF5 file, but not a megatrain checkpoint.", path.string());
   for_each_field(state, [&](const char*, auto& value) { group.broadcast(value); });
   group.broadcast(batch_sizes);
   nlohmann::json::parse(batch_sizes).get_to(state.batch_sizes);
